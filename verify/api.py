@@ -1,0 +1,171 @@
+"""The Python API. It never prints or exits."""
+
+import math
+import operator
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Literal, Self
+
+from verify.answers import Configuration, Figures, Layout, Repair, Report, Result, SpecError
+from verify.checks.configurations import MAX_VALUES
+from verify.checks.context import Context
+from verify.checks.results import HOLDS, FileReport, exit_status
+from verify.interpreter.values import Undefined, evaluate
+from verify.language.habits import nearest
+from verify.language.text import read_text
+from verify.model import spec as model
+from verify.model.expr import Expr
+from verify.model.source import InputError
+from verify.model.walk import variables
+from verify.report.data import result_data
+from verify.report.snippet import Palette
+from verify.report.text import diagnostic_lines, result_lines, summary_line, verdict_lines
+from verify.runner import Job, check_spec
+from verify.solver.settings import DEFAULT_TIMEOUT, Settings, Undecided
+from verify.sweep import Sweeper, truth, worst
+
+# Calls take turns. Timeouts go by the clock on the wall, so threads that competed for the
+# interpreter could turn a verdict into `unknown`.
+_TURN = threading.RLock()
+
+
+class Spec:
+    """A spec's text, and the options to read it with. Its methods raise `SpecError` for bad input.
+
+    `target` replaces the spec's own. `overrides` sets constants and fixes parameters, as `-D` does.
+    `timeout` is in seconds for each claim. `name` is the file that messages speak of.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        *,
+        target: str | None = None,
+        overrides: Mapping[str, int | bool] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        name: str = "<text>",
+    ) -> None:
+        if not isinstance(text, str) or (text.endswith(".lay") and len(text.split()) == 1):
+            raise TypeError("Spec takes the text of a spec; Spec.from_file takes a path")
+        if not 0 < timeout < math.inf:
+            raise ValueError(f"the timeout must be a positive number of seconds, not {timeout}")
+        values = {key: v if isinstance(v, bool) else operator.index(v) for key, v in (overrides or {}).items()}
+        self._job = Job(name, text, target, values, Settings(timeout=timeout))
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        target: str | None = None,
+        overrides: Mapping[str, int | bool] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> Self:
+        """Reads the file now. Raises `OSError` if it cannot."""
+        name = os.fspath(path)
+        with open(name, "rb") as file, _as_spec_error(name):
+            return cls(read_text(file), target=target, overrides=overrides, timeout=timeout, name=name)
+
+    def check(self) -> Report:
+        """Decides every claim, written and implied."""
+        with _TURN, _as_spec_error(self._job.file):
+            return _report(check_spec(self._job, self._context()))
+
+    def layout(self, name: str) -> Layout:
+        """A layout as a function. `overrides` must fix the parameters that it rests on."""
+        file = self._job.file
+        with _TURN, _as_spec_error(file):
+            context = self._context()
+            layouts = {layout.name: layout for layout in context.spec.layouts}
+            if name not in layouts:
+                raise InputError(f"no layout is named `{name}`", help=nearest(name, layouts, {}))
+            layout = layouts[name]
+
+            def fixed(value: Expr) -> int:
+                number = context.prover.only_value(value)
+                if number is None:
+                    loose = ", ".join(variable.data for variable in variables(value))
+                    raise InputError(f"`{name}` depends on {loose}", layout.span, "fix parameters with `overrides`")
+                return number
+
+            shape, axes = tuple(map(fixed, layout.shape)), [axis.data for axis in layout.coordinates]
+            values = {v.data: fixed(v) for v in variables(layout.offset) if v.data not in axes}
+            slots, size = fixed(layout.slots), fixed(layout.bytes)
+
+        def offset(coordinate: Sequence[int]) -> int:
+            with _as_spec_error(file):
+                return evaluate(layout.offset, values | dict(zip(axes, map(operator.index, coordinate), strict=True)))
+
+        return Layout(name, layout.element, shape, slots, size, offset)
+
+    def fix(self, *, only: Literal["layouts", "barriers"] | None = None, narrow: bool = False) -> Repair:
+        """Searches for a repair, as `verify fix` does, within the timeout. No file is changed."""
+        from verify.repair.fix import fix_text
+        from verify.report.repair import repair_lines
+
+        if only not in (None, "layouts", "barriers"):
+            raise ValueError(f'`only` is "layouts", "barriers" or None, not {only!r}')
+        with _TURN, _as_spec_error(self._job.file):
+            if self._job.is_mlir:
+                raise InputError("only a spec can be repaired", help="make one of an MLIR kernel with `verify import`")
+            self._check_overrides(self._job.load())
+            repair = fix_text(self._job, only, narrow)
+            if repair.report.errors:
+                raise InputError(*repair.report.errors[0])
+            return Repair(repair.text, _report(repair.report), tuple(repair_lines(repair, Palette())))
+
+    def sweep(self, *, max_values: int = MAX_VALUES) -> list[Configuration]:
+        """A row for each configuration. A parameter with more than `max_values` values stays symbolic."""
+        with _TURN, _as_spec_error(self._job.file):
+            sweeper = Sweeper(self._job, max_values)
+            self._check_overrides(sweeper.spec)
+            return [
+                Configuration(
+                    row.parameters,
+                    sweeper.listing.symbolic,
+                    {k: Figures(**{n: worst(n, f) for n, f in figures.items()}) for k, figures in row.figures.items()},
+                    {claim: truth(outcome) for claim, outcome in row.claims.items()},
+                )
+                for row in sweeper.rows()
+            ]
+
+    def _context(self) -> Context:
+        spec = self._job.load()
+        self._check_overrides(spec)
+        return Context(spec, self._job.settings)
+
+    def _check_overrides(self, spec: model.Spec) -> None:
+        for name in self._job.overrides or ():
+            if name not in spec.settable:
+                raise InputError(f"no constant or parameter is named `{name}`", help=nearest(name, spec.settable, {}))
+
+
+@contextmanager
+def _as_spec_error(file: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        message, span, advice = error.diagnostic
+        raise SpecError(message + (f"; {advice}" if advice else ""), file, span.line, span.column) from None
+    except Undefined as error:
+        raise SpecError(error.reason, file, error.fault.span.line, error.fault.span.column) from None
+    except Undecided as error:
+        raise SpecError(f"cannot decide: {error}", file, 1, 1) from None
+
+
+def _report(report: FileReport) -> Report:
+    plain, source, results = Palette(), report.text.split("\n"), []
+    for result in report.results:
+        data = result_data(report, result)
+        words = "\n".join(verdict_lines(report.file, source, result, plain))
+        results.append(
+            Result(
+                result.claim, result.span.line, result.implied, data["expected"], result.verdict,
+                result.outcome.value, data.get("witness"), words,
+            )
+        )  # fmt: skip
+    warnings = tuple(f"{report.file}:{w.span.line}:{w.span.column}: {w.message}" for w in report.warnings)
+    lines = [*diagnostic_lines(report, plain), *result_lines(report, plain, quiet=True), summary_line([report], plain)]
+    return Report(exit_status([report]) == HOLDS, str(report.target), tuple(results), warnings, "\n".join(lines))

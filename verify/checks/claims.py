@@ -1,0 +1,82 @@
+"""Sends each claim to its check, or skips it where what it rests on is not proved."""
+
+from collections.abc import Callable, Iterable
+
+from verify.checks import alignment, banks, barriers, bounds, budgets, expressions, lanes, layouts, races, undefined
+from verify.checks.context import Context
+from verify.checks.outcome import Outcome
+from verify.checks.uniform import uniform
+from verify.model.kernel import Kernel
+from verify.model.spec import Claim
+
+Check = Callable[..., Outcome]
+
+# In order: each is checked only once those before it are proved.
+FOUNDATIONS: dict[str, Check] = {
+    "well_defined": undefined.well_defined,
+    "in_bounds": bounds.in_bounds,
+    "aligned": alignment.aligned,
+    "uniform": uniform,
+}
+_OF_LAYOUTS: dict[str, Check] = {
+    "well_defined": layouts.well_defined,
+    "in_bounds": layouts.in_bounds,
+    "injective": layouts.injective,
+    "bijective": layouts.bijective,
+    "equal": layouts.equal,
+}
+
+
+def check_claim(context: Context, claim: Claim) -> Outcome:
+    name, subject = claim.property, claim.subject
+    own = {layout.name for layout in subject.layouts} if name == "well_defined" else set()
+    if skipped := ill_defined_layout(context, claim.uses - own):
+        return skipped
+    if subject.layouts:
+        return context.outcome(_OF_LAYOUTS[name], *subject.layouts)
+    if subject.schedule:
+        from verify.checks.schedules import schedulable
+
+        return context.outcome(schedulable, subject.schedule, name == "in_order")
+    kernel = subject.kernel
+    if kernel is None:
+        for quantity in claim.quantities:
+            of_threads = quantity.name in ("conflict_ways", "min_barriers")
+            if of_threads and quantity.subject.kernel and (skipped := unfounded(context, quantity.subject.kernel)):
+                return skipped
+        return context.outcome(expressions.holds, claim.expression, claim.quantities)
+    if name == "fits":
+        return context.outcome(budgets.fits, kernel)
+    if skipped := unfounded(context, kernel, before=name):
+        return skipped
+    match name:
+        case "race_free":
+            return context.outcome(races.race_free, kernel)
+        case "removable":
+            return context.outcome(barriers.removable, kernel, subject.barriers)
+        case "narrowable":
+            return context.outcome(barriers.narrowable, kernel, subject.barriers[0], subject.space)
+        case "conflict_free":
+            return context.outcome(banks.conflict_free, kernel, subject.access)
+        case "lane_contiguous":
+            return context.outcome(lanes.lane_contiguous, kernel, subject.access)
+    return context.outcome(FOUNDATIONS[name], kernel)
+
+
+def ill_defined_layout(context: Context, names: Iterable[str]) -> Outcome | None:
+    """A `skipped` outcome if one of these layouts is not proved well defined."""
+    wanted = set(names)
+    for layout in context.spec.layouts:
+        if layout.name in wanted and not context.outcome(layouts.well_defined, layout).proved:
+            return Outcome("skipped", reason=f"well_defined({layout.name}) is not proved")
+    return None
+
+
+def unfounded(context: Context, kernel: Kernel, before: str | None = None) -> Outcome | None:
+    """A `skipped` outcome if one of the foundations, or of those `before` one, is not proved."""
+    for name, check in FOUNDATIONS.items():
+        if name == before:
+            break
+        if not context.outcome(check, kernel).proved:
+            return Outcome("skipped", reason=f"{name}({kernel.name}) is not proved")
+    return None

@@ -1,0 +1,194 @@
+"""The figures of a kernel's report: its memory, its occupancy, its accesses and its barriers."""
+
+from typing import NamedTuple
+
+from verify.checks import banks, budgets
+from verify.checks.barriers import deleting, fewest_barriers, losses
+from verify.checks.claims import ill_defined_layout, unfounded
+from verify.checks.context import Context
+from verify.checks.outcome import PROVED, Caveat, Given, given_at
+from verify.checks.races import race_free, with_race_caveats
+from verify.checks.witnesses import Race
+from verify.model.expr import Expr, ne, not_, rebuild
+from verify.model.kernel import FENCEABLE, Access, Kernel
+from verify.model.partial import defined, total
+from verify.model.source import Span
+from verify.model.walk import fold, nodes
+from verify.solver.settings import Bug, Undecided
+
+MAX_FORMULA = 80  # nodes; a larger one is no help to a reader
+
+
+class Amount(NamedTuple):
+    """A number over all parameter values. `formula` is set where it varies; in it, the divisions
+    that are `exact` leave no remainder."""
+
+    least: int
+    greatest: int
+    formula: Expr | None = None
+    exact: frozenset[Expr] = frozenset()
+
+
+class BufferUse(NamedTuple):
+    name: str
+    span: Span
+    size: Amount
+    padding: Amount
+
+
+class Resources(NamedTuple):
+    """`limited_by` is for the parameter values with the fewest resident blocks."""
+
+    buffers: tuple[BufferUse, ...]
+    shared_bytes: Amount
+    shared_limit: int
+    needs_opt_in: bool
+    blocks_per_sm: Amount
+    limited_by: tuple[str, ...]
+    sms: int | None
+    active_sms: Amount | None
+    waves: Amount | None
+
+
+class AccessCost(NamedTuple):
+    """`wavefronts` and `ideal` are those of one warp with the worst ways. No ways means unknown."""
+
+    span: Span
+    ways: int | None
+    wavefronts: int | None = None
+    ideal: int | None = None
+
+
+class BarrierAdvice(NamedTuple):
+    """`action` is "remove", "narrow" or "keep". With all advice taken, `needed_by` needs this one."""
+
+    span: Span
+    action: str
+    space: str | None = None
+    needed_by: Race | None = None
+    given: Given | None = None
+
+
+class KernelReport(NamedTuple):
+    """`gaps` says why parts are missing."""
+
+    kernel: str
+    span: Span
+    resources: Resources | None = None
+    accesses: tuple[AccessCost, ...] = ()
+    barriers: tuple[BarrierAdvice, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
+    gaps: tuple[str, ...] = ()
+
+
+def summarise(context: Context, kernel: Kernel) -> KernelReport:
+    report = KernelReport(kernel.name, kernel.span)
+    if skipped := ill_defined_layout(context, kernel.uses):
+        return report._replace(gaps=(f"no figures: {skipped.reason}",))
+    gaps, caveats = [], [*budgets.default_registers(kernel)]
+    try:
+        context.restart_clock()
+        report = report._replace(resources=resources(context, kernel))
+    except Undecided as error:
+        gaps.append(f"no sizes: {error}")
+    if skipped := unfounded(context, kernel):
+        gaps.append(f"nothing on banks or barriers: {skipped.reason}")
+    else:
+        if unsure := sorted({approximation.operation for approximation in kernel.approximations}):
+            gaps.append(f"ways and needed barriers may be overstated: any value is allowed for {', '.join(unsure)}")
+        accesses = [access for access in banks.banked(kernel) if access.alignment is None]
+        report = report._replace(accesses=tuple(filter(None, (access_cost(context, kernel, a) for a in accesses))))
+        caveats += banks.assumed_rules(context, accesses)
+        try:
+            if kernel.barriers and not context.outcome(race_free, kernel).proved:
+                raise Undecided(f"race_free({kernel.name}) is not proved")
+            context.restart_clock()
+            report = report._replace(barriers=advise(context, kernel))
+            caveats += with_race_caveats(PROVED, kernel).caveats if kernel.barriers else ()
+        except Undecided as error:
+            gaps.append(f"no advice on barriers: {error}")
+    return report._replace(caveats=tuple(caveats), gaps=tuple(gaps))
+
+
+def amount(context: Context, value: Expr) -> Amount:
+    if value.op == "const":
+        return Amount(value.lo, value.lo)
+    lowest, highest = context.prover.greatest(-value), context.prover.greatest(value)
+    assert lowest is not None and highest is not None
+    if -lowest[0] == highest[0]:
+        return Amount(highest[0], highest[0])
+    return Amount(-lowest[0], highest[0], *_tidied(context, context.prover.simplify(value)))
+
+
+def _tidied(context: Context, value: Expr) -> tuple[Expr, frozenset[Expr]]:
+    """Drops the roundings and the choices that come out the same for every parameter value."""
+    exact = set()
+
+    def tidy(node: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(node, args)
+        if node.op in ("min", "max"):
+            return next((side for side in node.args if not context.prover.find(ne(side, node))), node)
+        if node.op == "div" and (rest := context.prover.only_value(node.args[0] % node.args[1])) is not None:
+            node = (node.args[0] - rest) // node.args[1]
+            exact.add(node)
+        return node
+
+    return value if len(nodes(value)) > MAX_FORMULA else fold(value, tidy), frozenset(exact)
+
+
+def resources(context: Context, kernel: Kernel) -> Resources:
+    target = context.target
+    buffers = tuple(
+        BufferUse(b.name, b.span, amount(context, b.size), amount(context, budgets.padding(b)))
+        for b in kernel.shared_buffers
+    )
+    size, resident = amount(context, kernel.shared_bytes), budgets.blocks_per_sm(target, kernel)
+    blocks = amount(context, resident)._replace(formula=None)
+    tightest = context.prover.find(resident <= blocks.least, smallest=True)
+    assert tightest is not None
+    active = waves = None
+    if target.sms:
+        active = amount(context, budgets.active_sms(target, kernel))
+        if not context.prover.find(not_(defined(budgets.waves(target, kernel)))):
+            waves = amount(context, total(budgets.waves(target, kernel)))._replace(formula=None)
+    opt_in = target.shared_static < size.greatest and size.least <= target.shared_per_block > target.shared_static
+    limits = budgets.limited_by(tightest, target, kernel)
+    return Resources(buffers, size, target.shared_per_block, opt_in, blocks, limits, target.sms, active, waves)
+
+
+def access_cost(context: Context, kernel: Kernel, access: Access) -> AccessCost | None:
+    """None for an access that no thread reaches."""
+    context.restart_clock()
+    try:
+        if worst := banks.conflict_ways(context, kernel, access):
+            return AccessCost(access.span, worst.conflict.ways, worst.conflict.wavefronts, worst.conflict.ideal)
+        groups = banks.groups_served(context, kernel, access)
+    except Undecided:
+        return AccessCost(access.span, None)
+    return AccessCost(access.span, 1, groups, groups) if groups else None
+
+
+def advise(context: Context, kernel: Kernel) -> tuple[BarrierAdvice, ...]:
+    """Changes that are safe together: as many removals as can be, and then narrowings."""
+    barriers = {barrier.identity: barrier for barrier in kernel.barriers}
+    kept = context.once(fewest_barriers, kernel) if barriers else ()
+    changes = deleting(barriers.keys() - kept)
+    for identity in kept:
+        for space in FENCEABLE if len(barriers[identity].spaces) > 1 else ():
+            trial = changes | {identity: frozenset([space])}
+            if not next(losses(context, kernel, trial, newest=[identity]), None):
+                changes = trial
+                break
+    advice = []
+    for identity, barrier in barriers.items():
+        if identity not in kept:
+            advice.append(BarrierAdvice(barrier.span, "remove"))
+            continue
+        found = next(losses(context, kernel, changes | deleting([identity]), [identity], smallest=True), None)
+        if found is None:
+            raise Bug("a barrier that must stay is needed by no pair")
+        narrowed = min(changes[identity]) if identity in changes else None
+        advice.append(
+            BarrierAdvice(barrier.span, "narrow" if narrowed else "keep", narrowed, found.race, given_at(found.point))
+        )
+    return tuple(advice)

@@ -1,0 +1,231 @@
+"""The evidence for a verdict, as plain data. `report/` makes words of it."""
+
+from typing import NamedTuple, TypeAlias
+
+from verify.model.source import Span
+
+
+class Visit(NamedTuple):
+    """One thread at one instance. `variables` has the loop variables and loaded values in scope."""
+
+    span: Span
+    thread: int
+    block: int
+    variables: dict[str, int]
+
+
+class Touch(NamedTuple):
+    """One access. `address` is in bytes from the start of shared memory, or else of the buffer."""
+
+    visit: Visit
+    access: str  # such as "read" or "async write"
+    buffer: str
+    space: str
+    indices: tuple[int, ...]
+    axis: int
+    length: int
+    address: int
+    width: int
+
+
+class UndefinedValue(NamedTuple):
+    span: Span
+    reason: str
+    visit: Visit | None = None
+    coordinate: tuple[int, ...] | None = None
+
+
+class OffsetOutside(NamedTuple):
+    span: Span
+    layout: str
+    coordinate: tuple[int, ...]
+    offset: int
+    slots: int
+
+
+class SharedOffset(NamedTuple):
+    span: Span
+    layout: str
+    coordinates: tuple[tuple[int, ...], tuple[int, ...]]
+    offset: int
+
+
+class UnusedSlots(NamedTuple):
+    """There are more slots than elements and declared gaps. `slot` is one that nothing maps to."""
+
+    span: Span
+    layout: str
+    elements: int
+    slots: int
+    unused: int
+    slot: int | None
+
+
+class DifferentOffsets(NamedTuple):
+    spans: tuple[Span, Span]
+    layouts: tuple[str, str]
+    coordinate: tuple[int, ...]
+    offsets: tuple[int, int]
+
+
+class IndexOutside(NamedTuple):
+    touch: Touch
+    axis: int
+    value: int
+    extent: int
+
+
+class SlotOutside(NamedTuple):
+    touch: Touch
+    offset: int
+    slots: int
+
+
+class ViewOutside(NamedTuple):
+    span: Span
+    view: str
+    parent: str
+    start: int
+    end: int
+    parent_bytes: int
+
+
+class Misaligned(NamedTuple):
+    """`base` is an address at which the buffer may start; `bit_addresses` are the elements'."""
+
+    touch: Touch
+    alignment: int
+    element_bits: int
+    base: int
+    bit_addresses: tuple[int, ...]
+
+
+class Divergence(NamedTuple):
+    """`visit` passes the barrier, and the thread `absent` of the same block or warp does not."""
+
+    visit: Visit
+    absent: int
+    scope: str
+
+
+class Race(NamedTuple):
+    """Two accesses that share the bytes `start..end`, and that nothing orders.
+
+    `cause` is "no_barrier", "in_flight" or "other_block". `space` is the one left unfenced.
+    `lost` has the barriers that order them as written, but not after the change in question;
+    `passed` those between them that fence another space, or only a warp. A new barrier after
+    `barrier_line` would order them.
+    """
+
+    first: Touch
+    second: Touch
+    start: int
+    end: int
+    space: str
+    cause: str
+    same_instance: bool = False
+    lost: tuple[Span, ...] = ()
+    passed: tuple[Span, ...] = ()
+    barrier_line: int | None = None
+
+
+class BankConflict(NamedTuple):
+    """One warp at one instance. `lanes` are served together, and all touch `bank`."""
+
+    visit: Visit
+    buffer: str
+    warp: int
+    width: int
+    ways: int
+    bank: int
+    lanes: tuple[int, ...]
+    addresses: tuple[int, ...]
+    indices: tuple[tuple[int, ...], ...]
+    wavefronts: int
+    ideal: int
+    worst: bool = True  # false if more ways could not be ruled out
+
+
+class LanesApart(NamedTuple):
+    first: Touch
+    second: Touch
+    lanes: tuple[int, int]
+
+
+class BufferBytes(NamedTuple):
+    """`padding` is the part of `size` that holds no element."""
+
+    span: Span
+    name: str
+    start: int
+    size: int
+    padding: int
+
+
+class Excess(NamedTuple):
+    resource: str
+    needed: int
+    limit: int
+
+
+class OverBudget(NamedTuple):
+    span: Span
+    excesses: tuple[Excess, ...]
+    buffers: tuple[BufferBytes, ...]
+
+
+class FalseExpression(NamedTuple):
+    """The values of the quantities where the claim is false, and what lies behind them."""
+
+    quantities: dict[str, int]
+    buffers: tuple[BufferBytes, ...] = ()
+    conflict: BankConflict | None = None
+    limited_by: tuple[str, ...] = ()
+    barriers_kept: tuple[Span, ...] = ()
+
+
+class DependenceCycle(NamedTuple):
+    span: Span
+    operations: tuple[str, ...]
+
+
+class UnfilledGroup(NamedTuple):
+    """Group `number`, counted from 1, cannot be filled after the earlier ones.
+
+    Where there are simply too few operations, `needed` and `available` count those of `kinds`.
+    """
+
+    span: Span
+    number: int | None
+    kinds: tuple[str, ...]
+    needed: int
+    available: int | None = None
+
+
+class ScheduleFound(NamedTuple):
+    """An order of all operations, and the operations of each group."""
+
+    order: tuple[str, ...]
+    groups: tuple[tuple[str, ...], ...]
+
+
+Witness: TypeAlias = (
+    UndefinedValue
+    | OffsetOutside
+    | SharedOffset
+    | UnusedSlots
+    | DifferentOffsets
+    | IndexOutside
+    | SlotOutside
+    | ViewOutside
+    | Misaligned
+    | Divergence
+    | Race
+    | BankConflict
+    | LanesApart
+    | OverBudget
+    | FalseExpression
+    | DependenceCycle
+    | UnfilledGroup
+    | ScheduleFound
+)

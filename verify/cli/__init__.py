@@ -1,0 +1,1 @@
+"""The `verify` command. Each subcommand is a module with `main(arguments) -> exit status`."""

@@ -1,0 +1,1 @@
+"""Turns what other compilers print into the model."""

@@ -1,0 +1,1 @@
+"""The layouts that Triton, CuTe and IREE print. docs/compilers.md says what each means."""

@@ -1,0 +1,1 @@
+"""MLIR kernels as the model. Only `parsing` needs IREE's Python bindings."""

@@ -1,0 +1,151 @@
+"""Finds the kernels of a module, and translates one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from verify.importers.mlir import accesses, arithmetic, control, gpu, vectors, views
+from verify.importers.mlir.builder import Builder
+from verify.importers.mlir.names import Names
+from verify.importers.mlir.roots import Roots, Source, Usage, space_of
+from verify.importers.mlir.syntax import Name, Operation, Unmodelled
+from verify.importers.mlir.values import Data, Int, Memory, Value, any_value
+from verify.model.expr import Expr
+from verify.model.kernel import Block, Branch, Kernel, Launch, Load, Loop, Opaque, Statement, expressions_of, flatten
+from verify.model.source import Diagnostic, InputError
+from verify.model.walk import nodes, variables
+
+MAX_ROUNDS = 8
+
+HANDLERS = {name: h for m in (accesses, arithmetic, control, gpu, vectors, views) for name, h in m.HANDLERS.items()}
+
+
+class Options(NamedTuple):
+    """`positional` names parameters by the place of their argument, which no pass changes."""
+
+    earlier: Mapping[str, object]
+    overrides: Mapping[str, int | bool]
+    positional: bool = False
+
+
+class Translation(NamedTuple):
+    """`doubts` has warnings, each due unless the branch of `draft` that it is under is always taken."""
+
+    kernel: Kernel
+    draft: Kernel
+    doubts: dict[Branch, Diagnostic]
+    names: Names
+    facts: list[Expr]
+
+
+def resolve_symbols(module: Operation) -> dict[Operation, Operation]:
+    """What each call and `memref.get_global` names, in the module nearest to it."""
+    members = module.regions[0].operations
+    declared = {op.attributes.get("sym_name"): op for op in members if isinstance(op.attributes.get("sym_name"), str)}
+    found: dict[Operation, Operation] = {}
+    for member in members:
+        if _is_module(member):
+            found |= resolve_symbols(member)
+            continue
+        for op in member.walk():
+            attribute = {"func.call": "callee", "memref.get_global": "name"}.get(op.name)
+            if attribute and op.attributes[attribute] in declared:
+                found[op] = declared[op.attributes[attribute]]
+    return found
+
+
+def _is_module(op: Operation) -> bool:
+    return op.name not in ("func.func", "gpu.func") and len(op.regions) == 1
+
+
+def find_kernels(
+    module: Operation, symbols: Mapping[Operation, Operation], path: str = ""
+) -> Iterator[tuple[str, Operation]]:
+    """Each with the names of the modules around it."""
+    for op in module.regions[0].operations:
+        if _is_module(op):
+            yield from find_kernels(op, symbols, f"{path}{op.attributes.get('sym_name', '')}_")
+        elif op.name == "gpu.func" and ("kernel" in op.attributes or "gpu.kernel" in op.attributes):
+            yield path, op
+        elif op.name == "func.func" and op.regions[0].operations:
+            own = set(op.walk())
+            called = any(callee is op and call not in own for call, callee in symbols.items())
+            if op.attributes.get("sym_visibility", "public") == "public" and not called:
+                yield path, op
+
+
+def translate(
+    name: str, function: Operation, launch: Launch, symbols: Mapping[Operation, Operation], options: Options
+) -> Translation:
+    known = Usage()
+    for _ in range(MAX_ROUNDS):
+        names = Names(options.earlier, options.overrides)
+        b = Builder(function, launch, names, Roots(names, known), HANDLERS, symbols)
+        region = function.regions[0]
+        arguments = [_argument(b, i, name, options.positional) for i, name in enumerate(region.arguments)]
+        try:
+            b.run(region, arguments)
+        except Unmodelled as error:
+            b.block.append(Opaque(error.span or function.span, error.name or function.name))
+        if not known.take_in(b.roots.found):
+            return _finish(name, b)
+    raise InputError("cannot tell which memory this kernel uses", function.span)
+
+
+def _argument(b: Builder, position: int, name: Name, positional: bool) -> Value:
+    function, type_ = b.kernel, name.type
+    own = name.text or f"arg{position}"
+    stem = f"arg{position}" if positional else own
+    if type_.kind == "integer":
+        return Int(b.names.parameter(stem, *any_value(type_.bits), name.span), type_.bits)
+    origin = Data(type_.text, name.span, fixed=True)
+    is_attribution = position >= function.attributes["function_type"].inputs
+    try:
+        if is_attribution:
+            return views.allocation(b, name)
+        space, attributes = space_of(type_.space) or "generic", function.attributes.get("arg_attrs")
+        pooled = space != "private" and not (attributes and "llvm.noalias" in attributes[position])
+        return Memory.of(b.roots.given(Source(name, own, stem, name.span, type_, space, pooled)))
+    except Unmodelled:
+        if is_attribution:  # it takes memory even if nothing uses it
+            b.block.append(Opaque(name.span, type_.text))
+        return b.unknown(type_, origin, own)
+
+
+def _finish(name: str, b: Builder) -> Translation:
+    draft = Kernel(name, b.kernel.span, b.launch, (), tuple(b.block), one_block=True)
+    body = _pruned(draft.body, set())
+    statements = list(flatten(body))
+    touched = dict.fromkeys(access.buffer for access in replace(draft, body=body).accesses)
+    buffers = (*b.roots.allocations, *(buffer for buffer in touched if buffer.parent))
+    expressions = [x for statement in statements for x in expressions_of(statement)]
+    expressions += [x for buffer in (*buffers, *touched) for x in (buffer.start, *buffer.shape)]
+    used = {node.data for node in nodes(*expressions) if node.op in ("var", "apply")}
+    approximations = (b.approximations | b.roots.approximations).values()
+    kept = tuple(item for item in approximations if item.variable.op == "var" and item.variable.data in used)
+    facts = [fact for fact in gpu.grid_facts(b) if fact.op != "const" and {x.data for x in variables(fact)} <= used]
+    doubts = {
+        branch: b.doubts[branch] for branch in draft.statements if isinstance(branch, Branch) and branch in b.doubts
+    }
+    b.names.keep(used)
+    return Translation(replace(draft, buffers=buffers, body=body, approximations=kept), draft, doubts, b.names, facts)
+
+
+def _pruned(block: Block, needed: set[Expr]) -> Block:
+    """Without the unknown values that nothing uses, and the loops and branches that hold nothing."""
+    kept: list[Statement] = []
+    for statement in reversed(block):
+        if isinstance(statement, Loop):
+            statement = replace(statement, body=_pruned(statement.body, needed))
+            if not statement.body:
+                continue
+        elif isinstance(statement, Branch):
+            then, otherwise = _pruned(statement.then, needed), _pruned(statement.otherwise, needed)
+            if not then and not otherwise:
+                continue
+            statement = replace(statement, then=then, otherwise=otherwise)
+        elif isinstance(statement, Load) and statement.variable not in needed:
+            continue
+        needed.update(variables(*expressions_of(statement)))
+        kept.append(statement)
+    return tuple(reversed(kept))

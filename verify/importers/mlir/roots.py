@@ -1,0 +1,237 @@
+"""The memory that a kernel's memrefs come from: its arguments, its allocations and the globals.
+
+How it is best laid out depends on how it is used, so a kernel is translated again until its `Usage`
+stays the same. Arguments that may overlap lie in one storage, each at a start that is a parameter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from verify.importers.mlir.names import Names
+from verify.importers.mlir.syntax import Type, Unmodelled, keyword
+from verify.importers.mlir.values import Point, Ref, Root
+from verify.model import expr as ex
+from verify.model.encodings import dense, strided
+from verify.model.expr import ONE, ZERO, Expr
+from verify.model.kernel import Approximation, Buffer, Space, highest_end
+from verify.model.layout import ELEMENT_BITS, Encoding, Layout
+from verify.model.source import Span
+
+MAX_EXTENT = 1 << 48  # no memory has more bytes
+ALIGN = 16
+
+_SPACES: dict[str, Space] = {
+    **dict.fromkeys(("workgroup", "3"), "shared"),
+    **dict.fromkeys(("global", "constant", "1", "4", "storagebuffer", "storage_buffer", "fat_raw_buffer"), "global"),
+    **dict.fromkeys(("private", "5"), "private"),
+    **dict.fromkeys(("", "0"), "generic"),
+}
+
+
+def space_of(attribute: str) -> Space | None:
+    return _SPACES.get(keyword(attribute.partition(" : ")[0]).lower())
+
+
+def element_bits(element: Type | None) -> int:
+    """An `i1` takes a byte. Whether narrower elements are packed is for later passes to say."""
+    scalar = element and (element.element or element)
+    if not element or not scalar or (scalar.bits % 8 and element.text != "i1") or not element.bits:
+        raise Unmodelled
+    return max(8, 1 << (element.bits - 1).bit_length())
+
+
+class Source(NamedTuple):
+    """Memory that the kernel is given. `pooled` memory may be an argument's; an argument may be any such."""
+
+    key: object
+    name: str
+    stem: str  # of the names of its parameters
+    span: Span
+    type: Type
+    space: Space
+    pooled: bool
+    is_argument: bool = True
+    constants: tuple[int, ...] | None = None
+
+
+class Use(NamedTuple):
+    source: Source
+    written: bool
+    widest: int  # element that it is accessed by, in bytes
+    size: int  # in bytes, at most
+
+
+@dataclass
+class Usage:
+    uses: dict[object, Use] = field(default_factory=dict)
+    flattened: set[object] = field(default_factory=set)
+
+    def take_in(self, other: "Usage") -> bool:
+        """Gives whether there was news."""
+        before = dict(self.uses), set(self.flattened)
+        for use in other.uses.values():
+            self.add(use)
+        self.flattened |= other.flattened
+        return before != (self.uses, self.flattened)
+
+    def add(self, use: Use) -> None:
+        old = self.uses.get(use.source.key, use)
+        written, widest, size = old.written or use.written, max(old.widest, use.widest), max(old.size, use.size)
+        self.uses[use.source.key] = Use(use.source, written, widest, size)
+
+    def pool(self, key: object) -> list[Use]:
+        """The memory that may overlap this, and itself, if that can matter."""
+        pooled = [use for use in self.uses.values() if use.source.pooled]
+        if key not in self.uses or not self.uses[key].source.pooled:
+            return []
+        if all(use.source.space != "generic" for use in pooled):
+            pooled = [use for use in pooled if use.source.space == self.uses[key].source.space]
+        matters = any(use.written for use in pooled) and any(use.source.is_argument for use in pooled)
+        return pooled if matters and len(pooled) > 1 else []
+
+    def is_read_only(self, key: object) -> bool:
+        return key in self.uses and not self.uses[key].written and not self.pool(key)
+
+
+class Roots:
+    """`known` is what the translation before this one found, and `found` what this one does."""
+
+    def __init__(self, names: Names, known: Usage) -> None:
+        self.names, self.known, self.found = names, known, Usage()
+        self.allocations: list[Buffer] = []
+        self.approximations: dict[Expr, Approximation] = {}
+        self._refs: dict[object, Ref] = {}
+        self._sources: dict[object, Source] = {}
+        self._flat: dict[tuple[Root, int], Buffer] = {}
+        self._tables: dict[Root, str] = {}
+
+    def allocated(
+        self, key: object, name: str, span: Span, type_: Type, space: Space, shape: Point, align: int = ALIGN
+    ) -> Ref:
+        if key not in self._refs:
+            if type_.kind != "memref" or not _is_regular(type_):
+                raise Unmodelled
+            name, unit = self.names.new(name), ex.const(max(align, element_bits(type_.element) // 8))
+            shared = [buffer for buffer in self.allocations if buffer.space == "shared"]
+            storage, start = ("shared", ex.round_up(highest_end(shared), unit)) if space == "shared" else (name, ZERO)
+            buffer = Buffer(name, space, storage, _layout(name, span, type_, shape), None, unit, start, span)
+            self.allocations.append(buffer)
+            assert type_.element is not None
+            self._refs[key] = _whole(Root(key, buffer, type_.element, given=False), shape)
+        elif self._refs[key].shape != shape:
+            raise Unmodelled
+        return self._refs[key]
+
+    def given(self, source: Source) -> Ref:
+        if source.key not in self._refs:
+            self._refs[source.key] = self._given(source)
+            self._sources[source.key] = source
+        return self._refs[source.key]
+
+    def _given(self, source: Source) -> Ref:
+        key, wanted, stem, span, type_, space = source[:6]
+        if type_.kind != "memref" or type_.element is None:
+            raise Unmodelled
+        unit = ex.const(max(ALIGN, element_bits(type_.element) // 8))
+        name = self.names.new(wanted)
+        shape = tuple(
+            self.names.parameter(f"{stem}_dim{axis}", 0, MAX_EXTENT, span) if extent is None else ex.const(extent)
+            for axis, extent in enumerate(type_.shape)
+        )
+        storage, start = self._place(source) or (name, ZERO)
+        regular = _is_regular(type_)
+        # A layout keeps elements apart, so where no address is asked for, any other does as well.
+        layout = _layout(name, span, type_ if regular else type_._replace(strides=None), shape)
+        buffer = Buffer(name, space, storage, layout, None, unit, start, span, align_given=True)
+        root = Root(key, buffer, type_.element, True, source.constants)
+        if regular or (key not in self.known.flattened and None in (type_.offset, *(type_.strides or ()))):
+            return _whole(root, shape)
+        self.found.flattened.add(key)
+        steps = tuple((self._stride(source, axis, stride),) for axis, stride in enumerate(type_.strides or ()))
+        offset = self.names.parameter(f"{stem}_offset", 0, MAX_EXTENT, span) if type_.offset is None else type_.offset
+        return Ref(root, self.flat(root, layout.bits), (ex.lift(offset),), steps, shape)
+
+    def _stride(self, source: Source, axis: int, stride: int | None) -> Expr:
+        """Not every choice of strides keeps elements apart, so this is an approximation."""
+        if stride is not None:
+            return ex.const(stride)
+        variable = self.names.parameter(f"{source.stem}_stride{axis}", -MAX_EXTENT, MAX_EXTENT, source.span)
+        self.approximations[variable] = Approximation(variable, source.type.text, source.span)
+        return variable
+
+    def _place(self, source: Source) -> tuple[str, Expr] | None:
+        pool = self.known.pool(source.key)
+        if not pool:
+            return None
+        storage = "overlapping " + min(use.source.space for use in pool)
+        room = -(-max(use.size for use in pool) // 256) * 256
+        fixed = [use.source.key for use in pool if not use.source.is_argument]
+        if not source.is_argument:
+            return storage, ex.const((fixed.index(source.key) + 1) * room)
+        unit = self.known.uses[source.key].widest
+        return storage, self.names.parameter(
+            f"{source.stem}_at", 0, (len(fixed) + 1) * room // unit, source.span
+        ) * unit
+
+    def flat(self, root: Root, bits: int) -> Buffer:
+        """All the root's memory, as a row of elements of this width."""
+        if (root, bits) not in self._flat:
+            whole = root.buffer
+            count = ex.const(MAX_EXTENT * 8 // bits) if root.given else ex.maximum(whole.size // (bits // 8), ONE)
+            name = self.names.new(f"{whole.name}_flat" if bits == whole.layout.bits else f"{whole.name}_as{bits}")
+            layout = _tile(name, whole.span, f"u{bits}", bits, (count,), dense((count,)))
+            same = not root.given and whole.layout.offset == layout.offset and bits == whole.layout.bits
+            parent = None if root.given else whole
+            view = Buffer(name, whole.space, whole.storage, layout, None, whole.align, whole.start, whole.span, parent)
+            self._flat[root, bits] = whole if same else view
+        return self._flat[root, bits]
+
+    def flattened(self, ref: Ref) -> Ref:
+        """The same memref, over its root's flat buffer."""
+        root, layout = ref.root, ref.buffer.layout
+        if ref.buffer is not root.buffer:
+            return ref
+        self.found.flattened.add(root.key)
+        origin, *steps = ((layout.at(point),) for point in (ref.origin, *ref.steps))
+        return ref._replace(buffer=self.flat(root, layout.bits), origin=origin, steps=tuple(steps))
+
+    def touch(self, ref: Ref, writes: bool) -> None:
+        if ref.root.given:
+            size = min(ref.buffer.size.hi, MAX_EXTENT)
+            self.found.add(Use(self._sources[ref.root.key], writes, ref.buffer.layout.bits // 8, size))
+
+    def entry(self, ref: Ref, coordinates: Sequence[Expr], lo: int, hi: int) -> Expr | None:
+        """An element of memory that nothing writes, which is an entry of a table."""
+        root, layout = ref.root, ref.buffer.layout
+        if not self.known.is_read_only(root.key) or root.buffer.space == "private":
+            return None
+        size = max(1, self.known.uses[root.key].size * 8 // layout.bits)
+        if root not in self._tables:
+            self._tables[root] = self.names.table(f"{self._sources[root.key].stem}_data", size, lo, hi)
+        position = ex.maximum(ZERO, ex.minimum(layout.at(coordinates), ex.const(size - 1)))
+        return ex.apply(self._tables[root], [position], lo, hi)
+
+
+def _is_regular(type_: Type) -> bool:
+    return type_.offset == 0 and all(stride is not None and stride >= 0 for stride in type_.strides or ())
+
+
+def _layout(name: str, span: Span, type_: Type, shape: Point) -> Layout:
+    """A buffer has at least one dimension and one element. A memref need not, and keeps its own shape."""
+    extents = tuple(extent if extent.lo > 0 else ex.maximum(extent, ONE) for extent in shape) or (ONE,)
+    strides = [ex.const(stride or 0) for stride in type_.strides or ()]
+    bits = element_bits(type_.element)
+    element = type_.element.text if type_.element and type_.element.text in ELEMENT_BITS else f"u{bits}"
+    return _tile(name, span, element, bits, extents, strided(extents, strides) if strides else dense(extents))
+
+
+def _tile(name: str, span: Span, element: str, bits: int, shape: Point, encoding: Encoding) -> Layout:
+    assert encoding.slots is not None
+    return Layout(name, element, bits, shape, encoding.offset, encoding.slots, ex.product(shape), False, span)
+
+
+def _whole(root: Root, shape: Point) -> Ref:
+    axes = range(len(root.buffer.shape))
+    steps = tuple(tuple(ONE if axis == own else ZERO for axis in axes) for own in range(len(shape)))
+    return Ref(root, root.buffer, (ZERO,) * len(axes), steps, shape)

@@ -1,0 +1,214 @@
+"""The operations that give a memref: allocations, views and casts. And those that ask about one."""
+
+from collections.abc import Callable, Sequence
+
+from verify.importers.mlir.builder import Builder, Handler
+from verify.importers.mlir.roots import ALIGN, Source, element_bits, space_of
+from verify.importers.mlir.syntax import DYNAMIC, INDEX_BITS, Name, Operation, Type, Unmodelled
+from verify.importers.mlir.values import Int, Memory, Point, Ref, Value, pick
+from verify.model import expr as ex
+from verify.model.expr import ONE, ZERO, Expr
+from verify.model.kernel import Opaque
+from verify.model.walk import variables
+
+WIDE = 1 << 32
+
+
+def coordinate(index: Int, ref: Ref) -> Expr:
+    """The index as a number. Into an argument, one that grows with an unbounded value is taken not to overflow
+    64 bits: long before it did, it would have left the bounds that such an access is assumed to keep."""
+    if ref.root.given and index.bits == INDEX_BITS and any(x.hi - x.lo > WIDE for x in variables(index.value)):
+        return index.value
+    return index.signed
+
+
+def _shape(b: Builder, type_: Type, dynamic: Sequence[Name]) -> Point:
+    return tuple(x.signed for x in b.mixed([DYNAMIC if extent is None else extent for extent in type_.shape], dynamic))
+
+
+def allocation(b: Builder, name: Name, dynamic: Sequence[Name] = (), align: int = ALIGN) -> Memory:
+    """Outside workgroup memory, each thread that allocates gets memory of its own."""
+    space, shape = space_of(name.type.space), _shape(b, name.type, dynamic)
+    if space is None or not all(map(b.is_constant, shape)):
+        raise Unmodelled
+    space = "shared" if space == "shared" else "private"
+    return Memory.of(b.roots.allocated(name, name.text or "alloc", name.span, name.type, space, shape, align))
+
+
+def _alloc(b: Builder, op: Operation) -> list[Value]:
+    return [allocation(b, op.results[0], op.segments()[0], op.attributes.get("alignment", ALIGN))]
+
+
+def _dynamic_shared(b: Builder, op: Operation) -> list[Value]:
+    """Its size is the launch's to say, so it is like an argument."""
+    source = Source(op.name, "dynamic_shared", "dynamic_shared", op.span, op.results[0].type, "shared", pooled=False)
+    return [Memory.of(b.roots.given(source))]
+
+
+def _argument_that_may_be(b: Builder, workgroup_global: Operation) -> str | None:
+    """A caller in another module can pass a public global to a `func.func`. A launch cannot."""
+    if b.kernel.name != "func.func" or workgroup_global.attributes.get("sym_visibility") == "private":
+        return None
+    sources = (use.source for use in b.roots.known.uses.values())
+    return next((x.name for x in sources if x.is_argument and x.pooled and x.space in ("shared", "generic")), None)
+
+
+def _get_global(b: Builder, op: Operation) -> list[Value]:
+    if op not in b.symbols:
+        raise Unmodelled
+    declaration, name, type_ = b.symbols[op], op.attributes["name"], op.results[0].type
+    space, span, attributes = space_of(type_.space), declaration.span, declaration.attributes
+    if space is None or 0 in type_.shape:
+        raise Unmodelled
+    if space == "shared" and (argument := _argument_that_may_be(b, declaration)):
+        b.block.append(Opaque(op.span, f"{op.name} @{name}, which %{argument} may overlap"))
+    if space in ("shared", "private"):
+        align = attributes.get("alignment", ALIGN)
+        return [Memory.of(b.roots.allocated(declaration, name, span, type_, space, _shape(b, type_, ()), align))]
+    constant, initial = "constant" in attributes, attributes.get("initial_value")
+    contents = tuple(initial if isinstance(initial, list) else ()) if constant else None
+    source = Source(declaration, name, name, span, type_, "global", not constant, False, contents)
+    return [Memory.of(b.roots.given(source))]
+
+
+def _view_by(rule: Callable[[Builder, Operation, Ref], Ref]) -> Handler:
+    def handler(b: Builder, op: Operation) -> list[Value]:
+        options = [(condition, rule(b, op, ref)) for condition, ref in b.memory(op.operands[0]).options]
+        return [Memory.among([(c, ref.with_numbers([*map(b.simplify, ref.numbers)])) for c, ref in options])]
+
+    return handler
+
+
+def _cast(b: Builder, op: Operation, ref: Ref) -> Ref:
+    """The same memory in the same space, whatever the new type says."""
+    type_ = op.results[0].type
+    if type_.kind != "memref":
+        return ref
+    if len(type_.shape) != len(ref.shape):
+        raise Unmodelled
+    shape = tuple(old if new is None else ex.const(new) for old, new in zip(ref.shape, type_.shape, strict=True))
+    b.require(ex.all_of(*map(ex.eq, ref.shape, shape)), op.span, "this memref's shape", "that of its new type")
+    return ref._replace(shape=shape)
+
+
+def _slices(b: Builder, op: Operation, ref: Ref) -> list[Point]:
+    """Offsets, sizes and strides."""
+    lists = zip(("static_offsets", "static_sizes", "static_strides"), op.segments()[1:], strict=True)
+    return [tuple(coordinate(x, ref) for x in b.mixed(op.attributes[name], dynamic)) for name, dynamic in lists]
+
+
+def _scaled(step: Point, factor: Expr) -> Point:
+    return tuple(x * factor for x in step)
+
+
+def _subview(b: Builder, op: Operation, ref: Ref) -> Ref:
+    offsets, sizes, strides = _slices(b, op, ref)
+    wanted, kept = op.results[0].type.shape, list[int]()
+    if op.results[0].type.kind != "memref":
+        raise Unmodelled
+    for axis, size in enumerate(op.attributes["static_sizes"]):  # one that drops rank drops sizes of 1
+        if len(kept) < len(wanted) and (size != 1 or wanted[len(kept)] == 1):
+            kept.append(axis)
+    steps = tuple(_scaled(ref.steps[axis], strides[axis]) for axis in kept)
+    return ref._replace(origin=ref.coordinates(offsets), steps=steps, shape=tuple(sizes[axis] for axis in kept))
+
+
+def _transpose(b: Builder, op: Operation, ref: Ref) -> Ref:
+    order = [axis.lo for axis in op.attributes["permutation"]([*map(ex.const, range(len(ref.shape)))])]
+    return ref._replace(steps=tuple(ref.steps[i] for i in order), shape=tuple(ref.shape[i] for i in order))
+
+
+def _dense_steps(step: Point, shape: Sequence[Expr]) -> tuple[Point, ...]:
+    return tuple(_scaled(step, ex.product(shape[axis + 1 :])) for axis in range(len(shape)))
+
+
+def _expand(b: Builder, op: Operation, ref: Ref) -> Ref:
+    shape = tuple(x.signed for x in b.mixed(op.attributes["static_output_shape"], op.operands[1:]))
+    groups = zip(ref.steps, op.attributes["reassociation"], strict=True)
+    steps = tuple(new for step, group in groups for new in _dense_steps(step, [shape[axis] for axis in group]))
+    return ref._replace(steps=steps or ((ZERO,) * len(ref.origin),) * len(shape), shape=shape)
+
+
+def _collapse(b: Builder, op: Operation, ref: Ref) -> Ref:
+    """Each group is contiguous, so it goes by the step of its last dimension that is not 1."""
+    groups = [
+        [axis for axis in group if ref.shape[axis] != ONE] or group[-1:] for group in op.attributes["reassociation"]
+    ]
+    if any(len(group) > 1 for group in groups):
+        ref = b.roots.flattened(ref)
+    steps = []
+    for first, *rest in groups:
+        step = ref.steps[first]
+        for axis in rest:
+            unit = b.simplify(
+                ex.all_of(ex.eq(ref.shape[axis], 1), ex.ne(step[0], ref.steps[axis][0] * ref.shape[axis]))
+            )
+            step = (ex.ite(unit, step[0], ref.steps[axis][0]),)
+        steps.append(step)
+    shape = tuple(ex.product(ref.shape[axis] for axis in group) for group in groups)
+    return ref._replace(steps=tuple(steps), shape=shape)
+
+
+def _reinterpret(b: Builder, op: Operation, ref: Ref) -> Ref:
+    """The new offset counts from the base pointer, not from the old offset."""
+    (offset,), sizes, strides = _slices(b, op, ref)
+    ref = b.roots.flattened(ref)
+    return ref._replace(origin=(ref.base + offset,), steps=tuple((stride,) for stride in strides), shape=sizes)
+
+
+def _reshape(b: Builder, op: Operation, ref: Ref) -> Ref:
+    type_ = op.results[0].type
+    if type_.kind != "memref" or None in type_.shape:
+        raise Unmodelled
+    shape = _shape(b, type_, ())
+    return b.roots.flattened(ref)._replace(steps=_dense_steps((ONE,), shape), shape=shape)
+
+
+def _view(b: Builder, op: Operation, ref: Ref) -> Ref:
+    type_ = op.results[0].type
+    bits, shape = element_bits(type_.element), _shape(b, type_, op.operands[2:])
+    start = b.roots.flattened(ref).origin[0] + coordinate(b.integer(op.operands[1]), ref)
+    if bits // 8 > ref.root.buffer.align.lo:
+        raise Unmodelled
+    aligned = ex.eq(start % (bits // 8), 0)
+    if b.is_unknown(aligned):
+        raise Unmodelled
+    b.require(aligned, op.span, "the start of this view", f"a multiple of its elements' {bits // 8} bytes")
+    first = start // (bits // 8)
+    return Ref(ref.root, b.roots.flat(ref.root, bits), (first,), _dense_steps((ONE,), shape), shape, first)
+
+
+def _metadata(b: Builder, op: Operation) -> list[Value]:
+    memory = Memory.among([(c, b.roots.flattened(ref)) for c, ref in b.memory(op.operands[0]).options])
+    base = Memory(tuple((c, ref._replace(origin=(ref.base,), steps=(), shape=())) for c, ref in memory.options))
+
+    def numbers(ref: Ref) -> Point:
+        return (ref.origin[0] - ref.base, *ref.shape, *(step[0] for step in ref.steps))
+
+    def number(position: int) -> Int:
+        return Int(b.simplify(memory.number(lambda ref: numbers(ref)[position])), exact=True)
+
+    return [base, *map(number, range(len(op.results) - 1))]
+
+
+def _dim(b: Builder, op: Operation) -> list[Value]:
+    axis = b.integer(op.operands[1]).signed
+    return [Int(b.memory(op.operands[0]).number(lambda ref: pick(axis, ref.shape or (ONE,))), exact=True)]
+
+
+HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(("memref.alloc", "memref.alloca"), _alloc),
+    **dict.fromkeys(("memref.cast", "memref.memory_space_cast", "memref.assume_alignment"), _view_by(_cast)),
+    "gpu.dynamic_shared_memory": _dynamic_shared,
+    "memref.get_global": _get_global,
+    "memref.subview": _view_by(_subview),
+    "memref.transpose": _view_by(_transpose),
+    "memref.expand_shape": _view_by(_expand),
+    "memref.collapse_shape": _view_by(_collapse),
+    "memref.reinterpret_cast": _view_by(_reinterpret),
+    "memref.reshape": _view_by(_reshape),
+    "memref.view": _view_by(_view),
+    "memref.extract_strided_metadata": _metadata,
+    "memref.dim": _dim,
+    "memref.rank": lambda b, op: [Int(b.memory(op.operands[0]).number(lambda ref: ex.const(len(ref.shape))))],
+}

@@ -1,0 +1,1 @@
+"""From `.lay` text to the model: names, types, spans and diagnostics."""

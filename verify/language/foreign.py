@@ -1,0 +1,46 @@
+"""Reads `triton("..")`, `cute("..")` and `iree("..")`, by handing their strings to the importers."""
+
+from lark import Token
+
+from verify.importers.layouts import cute, cute_registers, iree, triton, triton_registers
+from verify.importers.layouts.pasted import Pasted, Tile
+from verify.language.draft import Draft
+from verify.language.scope import RegisterLayout
+from verify.language.syntax import Node, span_of
+from verify.model.layout import Encoding, Layout
+from verify.model.source import InputError
+
+_ENCODINGS = {"triton": triton.encoding, "cute": cute.encoding, "iree": iree.encoding}
+
+
+def read_foreign(draft: Draft, node: Node, tile: Layout) -> Encoding:
+    (pasted,) = _strings(node, most=1)
+    return _ENCODINGS[node.children[0]](pasted, Tile(tile.shape, tile.bits, draft.require))
+
+
+def read_register_layout(node: Node) -> RegisterLayout:
+    tool = node.children[0]
+    if tool == "triton":
+        return RegisterLayout(triton_registers.read(*_strings(node, most=1)))
+    if tool == "cute":
+        return RegisterLayout(cute_registers.read(*_strings(node, most=2)))
+    raise InputError('a register layout is `triton("..")` or `cute("..")`', span_of(tool))
+
+
+def declare_register_layout(draft: Draft, node: Node) -> None:
+    """`layout NAME = ..`, with no type and shape."""
+    name, equals, written = node.children
+    form, size = written.children
+    if size or form.data != "named" or form.children[0] not in ("triton", "cute"):
+        advice = f"write `layout {name} : f32[32, 32] = ..`"
+        raise InputError("a layout of memory needs a type and a shape before this", span_of(equals), advice)
+    draft.scope.declare(name, read_register_layout(form))
+
+
+def _strings(node: Node, most: int) -> list[Pasted]:
+    tool, *settings = node.children
+    wrong = [setting for setting in settings if not isinstance(setting, Token)] + settings[most:]
+    if wrong or not settings:
+        message = f"`{tool}` takes {'one string' if most == 1 else 'one or two strings'}"
+        raise InputError(message, span_of(wrong[0] if wrong else tool), f'paste the text in quotes: `{tool}("..")`')
+    return [Pasted(string[1:-1], string.line, string.column + 1) for string in settings]

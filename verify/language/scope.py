@@ -1,0 +1,99 @@
+"""What names stand for."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+
+from lark import Token
+
+from verify.language.habits import nearest
+from verify.language.syntax import Node, span_of
+from verify.model.expr import Expr
+from verify.model.kernel import Buffer, Kernel
+from verify.model.layout import Layout
+from verify.model.schedule import Schedule
+from verify.model.source import InputError, Span
+from verify.model.spec import Table
+
+if TYPE_CHECKING:
+    from verify.importers.layouts.distribution import Distribution
+    from verify.importers.layouts.pasted import Tile
+
+
+class Value(NamedTuple):
+    """A constant, parameter, variable or argument, with the layouts that it rests on."""
+
+    expr: Expr
+    uses: frozenset[str] = frozenset()
+
+
+class Function(NamedTuple):
+    """`outer` has what the names in the body meant where the function was declared."""
+
+    name: str
+    parameters: tuple[Token, ...]
+    body: Node
+    outer: "Scope"
+
+
+class RegisterLayout(NamedTuple):
+    """It has no shape of its own: `fit` spreads it over the tile of each access that names it."""
+
+    fit: "Callable[[Tile], Distribution]"
+
+
+Binding: TypeAlias = Value | Function | Table | Layout | RegisterLayout | Buffer | Kernel | Schedule
+B = TypeVar("B", bound=Binding)
+
+_NOUNS = {
+    Value: "a value",
+    Function: "a function",
+    Table: "a table",
+    Layout: "a layout",
+    RegisterLayout: "a register layout",
+    Buffer: "a buffer",
+    Kernel: "a kernel",
+    Schedule: "a schedule",
+}
+
+
+def noun(binding: Binding) -> str:
+    return _NOUNS[type(binding)]
+
+
+class Scope:
+    def __init__(self, outer: "Scope | None" = None) -> None:
+        self.outer = outer
+        self.bindings: dict[str, tuple[Binding, Span]] = {}
+
+    def declare(self, name: Token, binding: Binding) -> None:
+        if name in self.bindings:
+            raise InputError(f"`{name}` is already declared, on line {self.bindings[name][1].line}", span_of(name))
+        self.bindings[str(name)] = binding, span_of(name)
+
+    def capture(self, names: Iterable[str]) -> "Scope":
+        """A scope with these names as they are now, which later declarations do not change."""
+        captured = Scope()
+        captured.bindings = {name: self.bindings[name] for name in names if name in self.bindings}
+        return captured
+
+    def find(self, name: str) -> Binding | None:
+        scope: Scope | None = self
+        while scope:
+            if name in scope.bindings:
+                return scope.bindings[name][0]
+            scope = scope.outer
+        return None
+
+    def names(self) -> list[str]:
+        return [*self.bindings, *(self.outer.names() if self.outer else ())]
+
+    def unknown(self, name: Token, built_in: Iterable[str] = ()) -> InputError:
+        return InputError(f"`{name}` is not declared", span_of(name), nearest(name, [*self.names(), *built_in]))
+
+    def expect(self, name: Token, kind: type[B]) -> B:
+        binding = self.find(name)
+        if binding is None:
+            raise self.unknown(name)
+        if not isinstance(binding, kind):
+            raise InputError(f"`{name}` is {noun(binding)}, but {_NOUNS[kind]} is needed here", span_of(name))
+        return binding

@@ -1,0 +1,190 @@
+"""Reads a kernel's statements."""
+
+from lark import Token
+
+from verify.language.arithmetic import INTEGER_TYPES, at_least
+from verify.language.draft import Draft
+from verify.language.expressions import Reader, check_rank
+from verify.language.habits import C_TYPES, nearest
+from verify.language.layouts import KEYWORDS
+from verify.language.scope import RegisterLayout, Scope, Value
+from verify.language.syntax import SOFT, Node, is_node, span_of
+from verify.model.expr import TRUE, Expr, Fault, check, var
+from verify.model.kernel import (
+    FENCEABLE,
+    Access,
+    Assert,
+    Barrier,
+    Block,
+    Branch,
+    Buffer,
+    Commit,
+    Launch,
+    Let,
+    Load,
+    Loop,
+    Return,
+    Statement,
+    Wait,
+)
+from verify.model.source import InputError, Span
+
+WIDTHS = (1, 2, 4, 8, 16)
+
+
+class StatementReader:
+    def __init__(self, draft: Draft, launch: Launch) -> None:
+        self.draft, self.launch = draft, launch
+        self.reader = Reader(launch.warp_size, launch, per_thread=True)
+        self.labels: dict[str, Span] = {}
+        self.bound = 0
+        self.loops = 0
+
+    def read(self, node: Node, scope: Scope) -> list[Statement]:
+        if node.data in ("head", "buffer", "view"):
+            raise InputError("this belongs at the top of the kernel, outside any `for` or `if`", span_of(node))
+        return [getattr(self, "_" + node.data)(node, scope)]
+
+    def block(self, node: Node, outer: Scope) -> Block:
+        scope = Scope(outer)
+        return tuple([statement for child in node.children for statement in self.read(child, scope)])
+
+    def bind(self, name: Token, scope: Scope, lo: int, hi: int, boolean: bool = False) -> Expr:
+        """A variable for `name`. The number after the `#` tells apart those that share a name."""
+        self.bound += 1
+        variable = var(f"{name}#{self.bound}", lo, hi, boolean)
+        scope.declare(name, Value(variable))
+        return variable
+
+    def _labelled(self, node: Node, scope: Scope) -> Statement:
+        label, inner = node.children
+        if label in SOFT or label in KEYWORDS:
+            raise InputError(f"`{label}` is a keyword, and cannot be a label", span_of(label))
+        if label in self.labels:
+            raise InputError(f"the label `{label}` is already used, on line {self.labels[label].line}", span_of(label))
+        self.labels[label] = span_of(label)
+        read = self._access if inner.data == "access" else self._barrier
+        return read(inner, scope, str(label), span_of(node))
+
+    def _access(self, node: Node, scope: Scope, label: str | None = None, span: Span | None = None) -> Statement:
+        manner, kind, name, *subscripts = node.children
+        if manner and kind == "atomic":
+            raise InputError(f"`{manner}` goes with `read` or `write`, not `atomic`", span_of(manner))
+        buffer = scope.expect(name, Buffer)
+        starts = [subscript.children[0] if is_node(subscript, "vector") else subscript for subscript in subscripts]
+        vectors = [axis for axis, subscript in enumerate(subscripts) if is_node(subscript, "vector")]
+        layout = _register_layout(starts, scope)
+        if layout is None:
+            advice = None if buffer.stages is None else "the first index picks the stage"
+            check_rank(name, len(buffer.shape), len(subscripts), span_of(node), advice)
+        elif vectors and vectors[0] != len(starts) - 1:
+            raise InputError("the vector's length goes after the register layout", span_of(subscripts[vectors[0]]))
+        if len(vectors) > 1:
+            raise InputError("only one index can be a vector", span_of(subscripts[vectors[1]]))
+        axis = vectors[0] if vectors else 0
+        length = self.vector_length(subscripts[axis].children[1], scope) if vectors else 1
+        check_width(length, buffer, span_of(node))
+        indices = tuple([self.reader.number(start, scope) for start in starts if start is not layout])
+        relaxed, asynchronous = manner == "relaxed", manner == "async"
+        access = Access(span or span_of(node), kind.value, buffer, indices, axis, length, label, relaxed, asynchronous)
+        if layout is None:
+            return access
+        from verify.language.tiles import whole_tile
+
+        return whole_tile(self.draft, self.launch, scope, layout, access, lambda trips: self._counter(scope, trips))
+
+    def _counter(self, scope: Scope, trips: int) -> Expr:
+        """The variable of a loop that is not written. A witness shows it, so it hides no name."""
+        name = "vector"
+        while scope.find(name) is not None:
+            name += "_"
+        self.bound += 1
+        return var(f"{name}#{self.bound}", 0, trips - 1)
+
+    def vector_length(self, node: Node, scope: Scope) -> int:
+        length = self.reader.number(node, scope)
+        if length.constant is None:
+            raise InputError("a vector's length must be a constant, with no parameter or variable", span_of(node))
+        return length.lo
+
+    def _barrier(self, node: Node, scope: Scope, label: str | None = None, span: Span | None = None) -> Barrier:
+        word, fences = node.children
+        for space in fences.children if fences else ():
+            if space not in FENCEABLE:
+                raise InputError(f"a barrier fences `shared` or `global`, not `{space}`", span_of(space))
+        spaces = frozenset(map(str, fences.children if fences else FENCEABLE))
+        span = span or span_of(node)
+        return Barrier(span, f"{span.line}:{span.column}", "block" if word == "barrier" else "warp", spaces, label)
+
+    def _commit(self, node: Node, scope: Scope) -> Commit:
+        return Commit(span_of(node))
+
+    def _wait(self, node: Node, scope: Scope) -> Wait:
+        count = node.children[0]
+        return Wait(span_of(node), at_least(self.reader.number(count, scope), 0, "this count", span_of(count)))
+
+    def _let(self, node: Node, scope: Scope) -> Let:
+        name, declared, written = node.children
+        if declared is None:
+            value = self.reader.value(written, scope)
+        elif declared in INTEGER_TYPES:
+            value = self.reader.as_machine_integer(written, scope, INTEGER_TYPES[declared])
+        else:
+            integers = {habit: ours for habit, ours in C_TYPES.items() if ours in INTEGER_TYPES}
+            advice = nearest(declared, (), integers) or f"the integer types are {', '.join(INTEGER_TYPES)}"
+            raise InputError(f"`{declared}` is not an integer type", span_of(declared), advice)
+        return Let(span_of(node), self.bind(name, scope, value.lo, value.hi, value.boolean), value)
+
+    def _load(self, node: Node, scope: Scope) -> Load:
+        name, bounds = node.children
+        start, stop = self.reader.range(bounds, scope)
+        stop = check(stop, start < stop, Fault("the range {}..{} is empty", span_of(bounds)), start, stop)
+        return Load(span_of(node), self.bind(name, scope, start.lo, stop.hi - 1), start, stop)
+
+    def _loop(self, node: Node, scope: Scope) -> Loop:
+        clause, block = node.children
+        name, start, stop, step = self.reader.clause(clause, scope)
+        inner = Scope(scope)
+        variable = self.bind(name, inner, start.lo, stop.hi - 1)
+        self.loops += 1
+        body = self.block(block, inner)
+        self.loops -= 1
+        return Loop(span_of(clause), variable, start, stop, step, body, span_of(node))
+
+    def _branch(self, node: Node, scope: Scope) -> Branch:
+        written, block, alternative = node.children
+        condition, then = self.reader.condition(written, scope), self.block(block, scope)
+        otherwise: Block = ()
+        if alternative:
+            otherwise = (
+                self.block(alternative, scope) if alternative.data == "block" else (self._branch(alternative, scope),)
+            )
+        return Branch(span_of(node).to(span_of(written)), condition, then, otherwise, span_of(node))
+
+    def _assertion(self, node: Node, scope: Scope) -> Assert:
+        condition = self.reader.condition(node.children[0], scope)
+        return Assert(span_of(node), check(TRUE, condition, Fault("this assertion is false", span_of(node))))
+
+    def _leave(self, node: Node, scope: Scope) -> Return:
+        if self.loops:
+            raise InputError("`return` inside a loop is not modelled", span_of(node), "guard the loop's body with `if`")
+        return Return(span_of(node))
+
+
+def _register_layout(indices: list[Node], scope: Scope) -> Node | None:
+    """The index that is a register layout, if one is."""
+    for index in indices:
+        named = index.data == "name" and isinstance(scope.find(index.children[0]), RegisterLayout)
+        if named or index.data == "pasted":
+            if index is not indices[-1]:
+                raise InputError("a register layout must be the last index", span_of(index))
+            return index
+    return None
+
+
+def check_width(length: int, buffer: Buffer, span: Span) -> None:
+    bits = length * buffer.layout.bits
+    if bits % 8 or bits // 8 not in WIDTHS:
+        size = f"{bits} bits" if bits % 8 else f"{bits // 8} bytes"
+        advice = "take an even number of 4-bit elements, as in `s[2 * i +: 2]`" if bits % 8 else None
+        raise InputError(f"this access is {size} wide, but an instruction moves 1, 2, 4, 8 or 16 bytes", span, advice)

@@ -1,0 +1,1 @@
+"""Immutable data: expressions, layouts, kernels, schedules and claims."""

@@ -1,0 +1,391 @@
+"""The one expression tree that the solver, the interpreter and the emitters all read.
+
+Values are unbounded integers, or booleans held as 0 and 1. Every operator is total: `div` and
+`mod` round down, and their constructors clamp the divisor to at least 1. What the language calls
+undefined is said separately, by a `check` node around the value:
+
+    a / b    is    check(check(div(a, b), b >= 1), a >= 0)
+
+Each node knows an interval `lo..=hi` that holds its value whenever its variables are in theirs.
+Constructors fold constants, and use intervals only to leave out a clamp. Algebra is the job of
+`solver.simplify`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from hashlib import blake2b
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+from verify.model.source import Span
+
+MAX_BITS = 4096
+
+Operand: TypeAlias = "Expr | int"
+
+
+class Fault(NamedTuple):
+    """Why a value is undefined. `reason` has a `{}` for each value that the check shows."""
+
+    reason: str
+    span: Span
+    past_limit: bool = False
+
+
+class Expr:
+    """A node. `data` is the value of a `const`, the name of a `var` or `apply`, or a `Fault`.
+
+    `key` is a digest of the whole tree, so equality costs the same at any depth, and sorting by
+    it gives the same order in every process. `partial` says that a `check` lies below.
+    """
+
+    __slots__ = ("args", "boolean", "data", "hi", "key", "lo", "op", "partial")
+
+    def __init__(
+        self, op: str, args: tuple["Expr", ...], lo: int, hi: int, data: Any = None, boolean: bool = False
+    ) -> None:
+        self.op = op
+        self.args = args
+        self.data = data
+        self.lo = lo
+        self.hi = hi
+        self.boolean = boolean
+        self.partial: bool = op == "check" or any([arg.partial for arg in args])
+        if data is None:
+            head = op
+        elif op == "const":
+            head = f"{op} {lo:x} {boolean}"
+        else:
+            head = f"{op} {data} {lo:x} {hi:x} {boolean}"
+        parts = [head.encode(), b"\0", *[arg.key for arg in args]]
+        self.key: bytes = blake2b(b"".join(parts), digest_size=16).digest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("an expression has no truth value until it is evaluated")
+
+    def __repr__(self) -> str:
+        if self.op in ("const", "var"):
+            return str(self.data)
+        name = self.data if self.op == "apply" else self.op
+        return f"{name}({', '.join(map(repr, self.args))})"
+
+    @property
+    def constant(self) -> int | None:
+        return self.lo if self.op == "const" else None
+
+    def __add__(self, other: Operand) -> "Expr":
+        return add(self, lift(other))
+
+    def __radd__(self, other: int) -> "Expr":
+        return add(const(other), self)
+
+    def __sub__(self, other: Operand) -> "Expr":
+        return add(self, -lift(other))
+
+    def __rsub__(self, other: int) -> "Expr":
+        return add(const(other), -self)
+
+    def __neg__(self) -> "Expr":
+        return mul(const(-1), self)
+
+    def __mul__(self, other: Operand) -> "Expr":
+        return mul(self, lift(other))
+
+    def __rmul__(self, other: int) -> "Expr":
+        return mul(const(other), self)
+
+    def __floordiv__(self, other: Operand) -> "Expr":
+        return div(self, lift(other))
+
+    def __mod__(self, other: Operand) -> "Expr":
+        return mod(self, lift(other))
+
+    def __lshift__(self, other: Operand) -> "Expr":
+        return shl(self, lift(other))
+
+    def __rshift__(self, other: Operand) -> "Expr":
+        return shr(self, lift(other))
+
+    def __and__(self, other: Operand) -> "Expr":
+        return bitwise("and", self, lift(other))
+
+    def __or__(self, other: Operand) -> "Expr":
+        return bitwise("or", self, lift(other))
+
+    def __xor__(self, other: Operand) -> "Expr":
+        return bitwise("xor", self, lift(other))
+
+    def __le__(self, other: Operand) -> "Expr":
+        return le(self, lift(other))
+
+    def __ge__(self, other: Operand) -> "Expr":
+        return le(lift(other), self)
+
+    def __lt__(self, other: Operand) -> "Expr":
+        return not_(le(lift(other), self))
+
+    def __gt__(self, other: Operand) -> "Expr":
+        return not_(le(self, lift(other)))
+
+
+def const(value: int) -> Expr:
+    return Expr("const", (), value, value, value)
+
+
+TRUE = Expr("const", (), 1, 1, 1, boolean=True)
+FALSE = Expr("const", (), 0, 0, 0, boolean=True)
+ZERO = const(0)
+ONE = const(1)
+
+
+def truth(value: bool) -> Expr:
+    return TRUE if value else FALSE
+
+
+def lift(value: Operand) -> Expr:
+    return value if isinstance(value, Expr) else const(value)
+
+
+def var(name: str, lo: int, hi: int, boolean: bool = False) -> Expr:
+    """A variable in `lo..=hi`. An empty interval becomes one point: a guard must rule it out."""
+    return Expr("var", (), lo, max(lo, hi), name, boolean)
+
+
+def apply(name: str, args: Sequence[Expr], lo: int, hi: int) -> Expr:
+    """An unknown function with results in `lo..=hi`: a table, or the values that a thread loads."""
+    return Expr("apply", tuple(args), lo, max(lo, hi), name)
+
+
+def add(*terms: Expr) -> Expr:
+    rest = [term for term in terms if term.op != "const"]
+    offset = sum([term.lo for term in terms if term.op == "const"])
+    if offset or not rest:
+        rest.append(const(offset))
+    if len(rest) == 1:
+        return rest[0]
+    return Expr("add", tuple(rest), sum([t.lo for t in rest]), sum([t.hi for t in rest]))
+
+
+def mul(a: Expr, b: Expr) -> Expr:
+    """A product. A constant factor comes first."""
+    if b.op == "const":
+        a, b = b, a
+    if a.op == "const":
+        if b.op == "const" or (a.lo == 0 and not b.partial):
+            return const(a.lo * b.lo)
+        if a.lo == 1:
+            return b
+    corners = (a.lo * b.lo, a.lo * b.hi, a.hi * b.lo, a.hi * b.hi)
+    return Expr("mul", (a, b), min(corners), max(corners))
+
+
+def product(factors: Iterable[Expr]) -> Expr:
+    result = ONE
+    for factor in factors:
+        result = mul(result, factor)
+    return result
+
+
+def _at_least(value: Expr, least: int) -> Expr:
+    return value if value.lo >= least else maximum(value, const(least))
+
+
+def _monotone(op: str, a: Expr, b: Expr, function: Callable[[int, int], int]) -> Expr:
+    """A node whose extremes lie at the corners of its operands' intervals."""
+    corners = [function(x, y) for x in (a.lo, a.hi) for y in (b.lo, b.hi)]
+    if a.op == b.op == "const":
+        return const(corners[0])
+    return Expr(op, (a, b), min(corners), max(corners))
+
+
+def div(a: Expr, b: Expr) -> Expr:
+    b = _at_least(b, 1)
+    return a if b == ONE else _monotone("div", a, b, int.__floordiv__)
+
+
+def mod(a: Expr, b: Expr) -> Expr:
+    b = _at_least(b, 1)
+    if a.op == b.op == "const":
+        return const(a.lo % b.lo)
+    return Expr("mod", (a, b), 0, min(a.hi, b.hi - 1) if a.lo >= 0 else b.hi - 1)
+
+
+def ceil_div(a: Expr, b: Operand) -> Expr:
+    return (a + b - 1) // b
+
+
+def round_up(a: Expr, unit: Operand) -> Expr:
+    return ceil_div(a, unit) * unit
+
+
+def shl(a: Expr, count: Expr) -> Expr:
+    """A left shift. The count is clamped where any result but 0 would be past the width limit."""
+    count = _at_least(count, 0)
+    if count.hi > MAX_BITS:
+        count = minimum(count, const(MAX_BITS))
+    if count.op == "const":
+        return mul(const(1 << count.lo), a)
+    return _monotone("shl", a, count, int.__lshift__)
+
+
+def shr(a: Expr, count: Expr) -> Expr:
+    count = _at_least(count, 0)
+    if count.op == "const":
+        return div(a, const(1 << min(count.lo, magnitude_bits(a))))
+    return _monotone("shr", a, count, int.__rshift__)
+
+
+def magnitude_bits(a: Expr) -> int:
+    """The least `n` with the interval of `a` inside `-2**n..2**n`."""
+    return max(a.hi, ~a.lo, 0).bit_length()
+
+
+BITWISE: dict[str, Callable[[int, int], int]] = {"and": int.__and__, "or": int.__or__, "xor": int.__xor__}
+
+
+def bitwise(op: str, a: Expr, b: Expr) -> Expr:
+    if a.op == b.op == "const":
+        return const(BITWISE[op](a.lo, b.lo))
+    top = (1 << max(magnitude_bits(a), magnitude_bits(b))) - 1
+    naturals = [x.hi for x in (a, b) if x.lo >= 0]
+    if op == "and" and naturals:
+        return Expr(op, (a, b), 0, min(naturals))
+    if len(naturals) == 2:
+        return Expr(op, (a, b), 0, min(top, a.hi + b.hi))
+    return Expr(op, (a, b), ~top, top)
+
+
+def minimum(a: Expr, b: Expr) -> Expr:
+    return _monotone("min", a, b, min)
+
+
+def maximum(a: Expr, b: Expr) -> Expr:
+    return _monotone("max", a, b, max)
+
+
+def wrap(a: Expr, bits: int, signed: bool) -> Expr:
+    """`a` as a machine integer of this width holds it."""
+    least = -(1 << (bits - 1)) if signed else 0
+    return (a - least) % (1 << bits) + least
+
+
+def eq(a: Expr, b: Operand) -> Expr:
+    b = lift(b)
+    if a.op == b.op == "const":
+        return truth(a.lo == b.lo)
+    return Expr("eq", (a, b), 0, 1, boolean=True)
+
+
+def ne(a: Expr, b: Operand) -> Expr:
+    return not_(eq(a, b))
+
+
+def le(a: Expr, b: Expr) -> Expr:
+    if a.op == b.op == "const":
+        return truth(a.lo <= b.lo)
+    return Expr("le", (a, b), 0, 1, boolean=True)
+
+
+def within(a: Expr, start: Operand, stop: Operand) -> Expr:
+    return all_of(a >= start, a < stop)
+
+
+def not_(a: Expr) -> Expr:
+    if a.op == "const":
+        return truth(not a.lo)
+    return a.args[0] if a.op == "not" else Expr("not", (a,), 0, 1, boolean=True)
+
+
+def _connective(op: str, parts: Iterable[Expr], neutral: Expr) -> Expr:
+    kept: list[Expr] = []
+    for part in parts:
+        if part.op != "const":
+            kept.append(part)
+        elif part.lo != neutral.lo:
+            kept = [*kept, part] if any(earlier.partial for earlier in kept) else [part]
+            break
+    if len(kept) < 2:
+        return kept[0] if kept else neutral
+    return Expr(op, tuple(kept), 0, 1, boolean=True)
+
+
+def all_of(*parts: Expr) -> Expr:
+    """A conjunction, evaluated from the left as far as the first false part."""
+    return _connective("all", parts, TRUE)
+
+
+def any_of(*parts: Expr) -> Expr:
+    """A disjunction, evaluated from the left as far as the first true part."""
+    return _connective("any", parts, FALSE)
+
+
+def implies(a: Expr, b: Expr) -> Expr:
+    return any_of(not_(a), b)
+
+
+def ite(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+    """A choice. Only the chosen arm is evaluated."""
+    if condition.op == "const":
+        return then if condition.lo else otherwise
+    lo, hi = min(then.lo, otherwise.lo), max(then.hi, otherwise.hi)
+    return Expr("ite", (condition, then, otherwise), lo, hi, boolean=then.boolean)
+
+
+def check(value: Expr, condition: Expr, fault: Fault, *shown: Expr) -> Expr:
+    """`value`, undefined unless `condition` holds. `shown` fills the fault's reason."""
+    if condition == TRUE:
+        return after(value, *shown)
+    return Expr("check", (value, condition, *shown), value.lo, value.hi, fault, value.boolean)
+
+
+def after(value: Expr, *evaluated: Expr) -> Expr:
+    """`value`, undefined if any of `evaluated` is: a call evaluates arguments that it ignores."""
+    partial = [part for part in evaluated if part.partial]
+    if not partial:
+        return value
+    return Expr("after", (value, *partial), value.lo, value.hi, boolean=value.boolean)
+
+
+def for_all(variables: Sequence[Expr], body: Expr) -> Expr:
+    """True if `body` is, for all values of `variables` in their intervals. Only for queries."""
+    if not variables or body.op == "const":
+        return body
+    return Expr("forall", (body, *variables), 0, 1, boolean=True)
+
+
+_CONSTRUCTORS: dict[str, Callable[..., Expr]] = {
+    "add": add,
+    "mul": mul,
+    "div": div,
+    "mod": mod,
+    "shl": shl,
+    "shr": shr,
+    "min": minimum,
+    "max": maximum,
+    "eq": eq,
+    "le": le,
+    "not": not_,
+    "all": all_of,
+    "any": any_of,
+    "ite": ite,
+    "after": after,
+}
+
+
+def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
+    """The same operation on other operands."""
+    if all([new is old for new, old in zip(args, node.args, strict=True)]):
+        return node
+    if node.op in BITWISE:
+        return bitwise(node.op, *args)
+    if node.op == "apply":
+        return apply(node.data, args, node.lo, node.hi)
+    if node.op == "check":
+        return check(args[0], args[1], node.data, *args[2:])
+    if node.op == "forall":
+        return for_all([v for v in args[1:] if v.op == "var"], args[0])
+    return _CONSTRUCTORS[node.op](*args)

@@ -1,0 +1,353 @@
+"""A kernel: which thread touches which memory, and in what order.
+
+A statement is equal only to itself, since two that read alike are still two places.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+from verify.model.expr import ZERO, Expr, maximum, product, round_up, var
+from verify.model.layout import Layout
+from verify.model.source import Span
+
+Space: TypeAlias = Literal["shared", "global", "private", "generic"]
+Triple: TypeAlias = tuple[Expr, Expr, Expr]
+
+FENCEABLE = ("shared", "global")
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Coordinates over bytes of a `storage`. Buffers of different storages never overlap.
+
+    `start` counts bytes from the start of the storage. A shared storage starts at address 0,
+    and any other at some multiple of the root buffer's `align`.
+    """
+
+    name: str
+    space: Space
+    storage: str
+    layout: Layout
+    stages: Expr | None
+    align: Expr
+    start: Expr
+    span: Span
+    parent: "Buffer | None" = None
+    align_given: bool = False
+
+    @property
+    def root(self) -> "Buffer":
+        buffer = self
+        while buffer.parent:
+            buffer = buffer.parent
+        return buffer
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return self.layout.shape if self.stages is None else (self.stages, *self.layout.shape)
+
+    @cached_property
+    def stage_bytes(self) -> Expr:
+        return self.layout.bytes if self.stages is None else round_up(self.layout.bytes, self.align)
+
+    @cached_property
+    def size(self) -> Expr:
+        return self.stage_bytes if self.stages is None else self.stages * self.stage_bytes
+
+    @property
+    def end(self) -> Expr:
+        return self.start + self.size
+
+    def offset(self, indices: Sequence[Expr]) -> Expr:
+        """The layout's offset for these indices, whatever their stage."""
+        return self.layout.at(indices if self.stages is None else indices[1:])
+
+    def bit_address(self, indices: Sequence[Expr]) -> Expr:
+        stage = ZERO if self.stages is None else indices[0]
+        return (self.start + stage * self.stage_bytes) * 8 + self.offset(indices) * self.layout.bits
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """One instruction that touches `length` elements along `axis`, from `indices` on."""
+
+    span: Span
+    kind: Literal["read", "write", "atomic"]
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    axis: int = 0
+    length: int = 1
+    label: str | None = None
+    relaxed: bool = False
+    asynchronous: bool = False
+    alignment: int | None = None  # in bytes, where it is not the width
+    replicated: bool = False  # threads of a block with the same indices at one instance write the same value
+
+    @property
+    def width(self) -> int:
+        return self.length * self.buffer.layout.bits // 8
+
+    @property
+    def writes(self) -> bool:
+        return self.kind != "read"
+
+    @property
+    def atomic(self) -> bool:
+        """Whether it counts as atomic for races."""
+        return self.kind == "atomic" or self.relaxed
+
+
+@dataclass(frozen=True, eq=False)
+class Barrier:
+    """Places that share an `identity`, such as copies of an inlined call, go or stay together."""
+
+    span: Span
+    identity: str
+    scope: Literal["block", "warp"]
+    spaces: frozenset[str]
+    label: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Commit:
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Wait:
+    span: Span
+    count: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Let:
+    """Binds a variable whose name is unique in the kernel, and whose interval holds the value."""
+
+    span: Span
+    variable: Expr
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    """Binds a variable to any value in `start..stop`, anew for each thread and instance.
+
+    The choices are the function of the variable's name, of `(tid, *block_index, *iterations)`.
+    """
+
+    span: Span
+    variable: Expr
+    start: Expr
+    stop: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Assert:
+    """Evaluates `condition`, which holds a `check`."""
+
+    span: Span
+    condition: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Return:
+    """Ends the thread. Never inside a loop."""
+
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque:
+    """Something that may touch memory and is not modelled: claims on races become unknown."""
+
+    span: Span
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """`span` covers the head, up to the opening brace; `extent` goes on to the closing one."""
+
+    span: Span
+    variable: Expr
+    start: Expr
+    stop: Expr
+    step: Expr
+    body: "Block"
+    extent: Span | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """`span` covers the head; `extent` goes on to the last closing brace."""
+
+    span: Span
+    condition: Expr
+    then: "Block"
+    otherwise: "Block" = ()
+    extent: Span | None = None
+
+
+Statement: TypeAlias = Access | Barrier | Commit | Wait | Let | Load | Assert | Return | Opaque | Loop | Branch
+Block: TypeAlias = tuple[Statement, ...]
+
+
+class Place(NamedTuple):
+    """A statement's number in the order of the text, and the loops around it, outermost first."""
+
+    number: int
+    loops: tuple[Loop, ...]
+
+
+class Launch(NamedTuple):
+    """The shape of a launch, and the variables that name a thread in it."""
+
+    threads: Triple
+    grid: Triple
+    warp_size: int
+
+    @property
+    def block_size(self) -> Expr:
+        return product(self.threads)
+
+    @property
+    def blocks(self) -> Expr:
+        return product(self.grid)
+
+    @property
+    def tid(self) -> Expr:
+        return var("thread.id", 0, self.block_size.hi - 1)
+
+    @property
+    def block_index(self) -> Triple:
+        x, y, z = (var(f"block.{axis}", 0, size.hi - 1) for axis, size in zip("xyz", self.grid, strict=True))
+        return x, y, z
+
+    @property
+    def bid(self) -> Expr:
+        x, y, z = self.block_index
+        return (z * self.grid[1] + y) * self.grid[0] + x
+
+    @property
+    def thread_index(self) -> Triple:
+        width, height, depth = self.threads
+        if depth.constant == 1:
+            if height.constant == 1:
+                return self.tid, ZERO, ZERO
+            return self.tid % width, self.tid // width, ZERO
+        return self.tid % width, self.tid // width % height, self.tid // width // height
+
+
+class Approximation(NamedTuple):
+    """A parameter or loaded value that ranges over more than `operation` may really give."""
+
+    variable: Expr
+    operation: str
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
+    span: Span
+    launch: Launch
+    buffers: tuple[Buffer, ...]
+    body: Block
+    registers: Expr | None = None
+    uses: frozenset[str] = frozenset()  # the layouts that its buffers and expressions name
+    one_block: bool = False  # races between blocks are left unchecked
+    approximations: tuple[Approximation, ...] = ()
+
+    @cached_property
+    def statements(self) -> tuple[Statement, ...]:
+        return tuple(flatten(self.body))
+
+    @cached_property
+    def accesses(self) -> tuple[Access, ...]:
+        return tuple(s for s in self.statements if isinstance(s, Access))
+
+    @cached_property
+    def barriers(self) -> tuple[Barrier, ...]:
+        return tuple(s for s in self.statements if isinstance(s, Barrier))
+
+    @cached_property
+    def places(self) -> dict[Statement, Place]:
+        found: dict[Statement, Place] = {}
+        around: dict[Statement, tuple[Loop, ...]] = {}
+        for number, statement in enumerate(self.statements):
+            loops = around.get(statement, ())
+            found[statement] = Place(number, loops)
+            for block in blocks_of(statement):
+                around |= dict.fromkeys(block, (*loops, statement) if isinstance(statement, Loop) else loops)
+        return found
+
+    @cached_property
+    def contents(self) -> dict[Statement, frozenset[Statement]]:
+        """For each loop and branch, every statement inside it."""
+        found: dict[Statement, frozenset[Statement]] = {}
+        for statement in reversed(self.statements):
+            if isinstance(statement, Loop | Branch):
+                children = [child for block in blocks_of(statement) for child in block]
+                found[statement] = frozenset(children).union(*(found.get(child, ()) for child in children))
+        return found
+
+    @property
+    def shared_buffers(self) -> tuple[Buffer, ...]:
+        return tuple(b for b in self.buffers if b.space == "shared" and b.parent is None)
+
+    @cached_property
+    def shared_bytes(self) -> Expr:
+        return highest_end(self.shared_buffers)
+
+
+def highest_end(buffers: Sequence[Buffer]) -> Expr:
+    end = ZERO
+    for buffer in buffers:
+        end = buffer.end if end == ZERO else maximum(end, buffer.end)
+    return end
+
+
+def text_of(statement: Statement) -> Span | None:
+    """All of its text, to the closing brace. None for a loop or branch whose end is not known."""
+    return statement.extent if isinstance(statement, Loop | Branch) else statement.span
+
+
+def blocks_of(statement: Statement) -> tuple[Block, ...]:
+    if isinstance(statement, Loop):
+        return (statement.body,)
+    return (statement.then, statement.otherwise) if isinstance(statement, Branch) else ()
+
+
+def flatten(block: Block) -> Iterator[Statement]:
+    """Every statement of a block, nested ones too, in the order of the text."""
+    stack = list(reversed(block))
+    while stack:
+        statement = stack.pop()
+        yield statement
+        for inner in reversed(blocks_of(statement)):
+            stack += reversed(inner)
+
+
+def expressions_of(statement: Statement) -> tuple[Expr, ...]:
+    """What a thread evaluates on reaching the statement."""
+    match statement:
+        case Access():
+            return statement.indices
+        case Wait():
+            return (statement.count,)
+        case Let():
+            return (statement.value,)
+        case Load():
+            return statement.start, statement.stop
+        case Loop():
+            return statement.start, statement.stop, statement.step
+        case Assert() | Branch():
+            return (statement.condition,)
+    return ()
+
+
+def element_indices(access: Access, indices: Sequence[Expr], element: int) -> tuple[Expr, ...]:
+    """The indices of one element of a vector that starts at `indices`."""
+    return tuple(index + element if axis == access.axis else index for axis, index in enumerate(indices))

@@ -1,0 +1,38 @@
+"""Places in a source text, and what is said about them."""
+
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """A stretch of text. Lines and columns count from 1; the end column is one past the last."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    def to(self, other: "Span") -> "Span":
+        return Span(self.line, self.column, other.end_line, other.end_column)
+
+
+START = Span(1, 1, 1, 1)
+
+
+class Diagnostic(NamedTuple):
+    """An input error or a warning."""
+
+    message: str
+    span: Span
+    help: str | None = None
+
+
+class InputError(Exception):
+    """The input is not a spec that can be checked."""
+
+    def __init__(self, message: str, span: Span = START, help: str | None = None) -> None:
+        super().__init__(message, span, help)
+        self.diagnostic = Diagnostic(message, span, help)
+
+    def __str__(self) -> str:
+        message, span, _ = self.diagnostic
+        return f"{span.line}:{span.column}: {message}"

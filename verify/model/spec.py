@@ -1,0 +1,102 @@
+"""A whole spec: its parameters, what it declares, and what it claims."""
+
+from typing import NamedTuple
+
+from verify.hardware.targets import Target
+from verify.model.expr import TRUE, Expr
+from verify.model.kernel import Access, Barrier, Kernel
+from verify.model.layout import Layout
+from verify.model.schedule import Schedule
+from verify.model.source import Diagnostic, Span
+
+
+class Parameter(NamedTuple):
+    """`variable` has the parameter's name; `domain` says which of its values are allowed."""
+
+    variable: Expr
+    domain: Expr
+    span: Span
+
+    @property
+    def name(self) -> str:
+        return str(self.variable.data)
+
+
+class Table(NamedTuple):
+    """Read as `apply(name, [row-major index])`. Entries are in `start..stop`."""
+
+    name: str
+    shape: tuple[Expr, ...]
+    start: Expr
+    stop: Expr
+    distinct: bool = False
+    ascending: bool = False
+
+
+class Subject(NamedTuple):
+    """The arguments of a property or quantity."""
+
+    layouts: tuple[Layout, ...] = ()
+    kernel: Kernel | None = None
+    access: Access | None = None
+    barriers: tuple[Barrier, ...] = ()
+    space: str | None = None
+    schedule: Schedule | None = None
+
+
+class Quantity(NamedTuple):
+    """A number that a claim mentions, where `variable` stands for it."""
+
+    name: str
+    text: str
+    subject: Subject
+    variable: Expr
+
+
+class Claim(NamedTuple):
+    """A property of `subject`, or, where `property` is "expression", a boolean `expression`."""
+
+    text: str
+    span: Span
+    property: str
+    subject: Subject = Subject()
+    expected: bool = True
+    implied: bool = False
+    expression: Expr = TRUE
+    quantities: tuple[Quantity, ...] = ()
+    uses: frozenset[str] = frozenset()  # the layouts that must be well defined for it to mean anything
+
+
+class Spec(NamedTuple):
+    """`claims` has the implied ones too, all in the order of their lines.
+
+    `unsolved` lists the layouts whose `slots` has no known closed form, and so is a variable.
+    """
+
+    target: Target
+    claims: tuple[Claim, ...]
+    parameters: tuple[Parameter, ...] = ()
+    assumptions: tuple[Expr, ...] = ()
+    tables: tuple[Table, ...] = ()
+    layouts: tuple[Layout, ...] = ()
+    kernels: tuple[Kernel, ...] = ()
+    schedules: tuple[Schedule, ...] = ()
+    unsolved: tuple[Layout, ...] = ()
+    warnings: tuple[Diagnostic, ...] = ()
+    settable: frozenset[str] = frozenset()  # the names that an override can set
+
+
+LAYOUT_IMPLIES = ("well_defined", "in_bounds", "injective")
+KERNEL_IMPLIES = ("well_defined", "in_bounds", "aligned", "uniform", "race_free", "fits")
+
+
+def implied_claims(owner: Layout | Kernel | Schedule) -> list[Claim]:
+    """The claims that a declaration makes without their being written."""
+    properties: tuple[str, ...]
+    if isinstance(owner, Layout):
+        subject, properties, uses = Subject(layouts=(owner,)), LAYOUT_IMPLIES, owner.uses | {owner.name}
+    elif isinstance(owner, Kernel):
+        subject, properties, uses = Subject(kernel=owner), KERNEL_IMPLIES, owner.uses
+    else:
+        subject, properties, uses = Subject(schedule=owner), ("schedulable",), owner.uses
+    return [Claim(f"{name}({owner.name})", owner.span, name, subject, implied=True, uses=uses) for name in properties]

@@ -1,0 +1,119 @@
+"""From a spec's text to its repair: layouts first, then barriers, then a check of the result from scratch."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from verify.checks.claims import ill_defined_layout, unfounded
+from verify.checks.context import Context
+from verify.checks.results import FileReport
+from verify.checks.uniform import uniform
+from verify.language.text import normalise
+from verify.model.source import InputError
+from verify.repair.barriers import BarrierSearch
+from verify.repair.figures import figures, measured
+from verify.repair.layouts import LayoutSearch
+from verify.repair.result import BarrierChange, Gain, LayoutChange, Obstacle, Repair
+from verify.repair.source import Edit, Source
+from verify.repair.study import Study, written
+from verify.runner import Job, check_spec, result_of
+from verify.solver.settings import Clock, OutOfTime
+
+Only = Literal["layouts", "barriers"]
+
+LAYOUTS_SHARE = 0.8  # of the timeout, where barriers are still to come
+
+
+class _Found(NamedTuple):
+    edits: Sequence[Edit] = ()
+    layouts: Sequence[LayoutChange] = ()
+    barriers: Sequence[BarrierChange] = ()
+
+
+def fix_text(
+    job: Job, only: Only | None = None, narrow: bool = False, progress: Callable[[str], None] = lambda stage: None
+) -> Repair:
+    """The best repair of the job's text. No claim that held is false in it.
+
+    The job's timeout limits the whole search, and then each claim of the final check. `progress` is
+    called as each stage starts: "layouts", "barriers" and "check". Bad input is an error in the report.
+    """
+    job = job._replace(reports="none", share=(0, 1), emit_smt=None)
+    try:
+        source, original = Source(job.text), Study(job, Clock(job.settings.timeout))
+        stages, obstacles = _search(original, source, only, narrow, progress)
+        progress("check")
+        for found in reversed(stages):
+            repair, lost = _verified(original, source, found)
+            if lost is None:
+                return repair._replace(obstacles=tuple(obstacles))
+            obstacles.append(Obstacle("barriers" if found.barriers else "layouts", (), "claim", lost))
+        raise AssertionError("the unchanged text loses no claim")
+    except InputError as error:
+        return Repair(job.text, FileReport(job.file, normalise(job.text), job.target, errors=(error.diagnostic,)))
+
+
+def _search(
+    original: Study, source: Source, only: Only | None, narrow: bool, progress: Callable[[str], None]
+) -> tuple[list[_Found], list[Obstacle]]:
+    """No change, and then ever more of the repair."""
+    stages, obstacles, study, whole = [_Found()], [], original, original.clock
+    if only != "barriers":
+        clock = whole if only else Clock(whole.seconds * LAYOUTS_SHARE)
+        original.set_clock(clock)
+        progress("layouts")
+        layouts = LayoutSearch(_for_layouts(original), source)
+        layouts.run()
+        obstacles += layouts.obstacles
+        if (plan := layouts.best) and plan.edits:
+            stages.append(_Found(plan.edits, plan.changes))
+            study = original.edited(source, plan.edits) if plan.study.as_if_uniform else plan.study
+    if only != "layouts":
+        study.set_clock(whole)
+        progress("barriers")
+        barriers = BarrierSearch(original, study, source, stages[-1].edits, narrow)
+        barriers.run()
+        obstacles += barriers.obstacles
+        if barriers.patch.edits:
+            edits, changes = barriers.patch
+            stages.append(_Found([*stages[-1].edits, *edits], stages[-1].layouts, changes))
+    return stages, obstacles
+
+
+def _for_layouts(original: Study) -> Study:
+    """A barrier that diverges makes the checker skip the claims on banks, which must not stop their repair."""
+    try:
+        for kernel in original.spec.kernels:
+            skipped = ill_defined_layout(original, kernel.uses) or unfounded(original, kernel, before="in_bounds")
+            if not skipped and not original.outcome(uniform, kernel).proved:
+                return Study(original.job, original.clock, as_if_uniform=True)
+    except OutOfTime:
+        pass  # the search finds that out at once, and says so
+    return original
+
+
+def _verified(original: Study, source: Source, found: _Found) -> tuple[Repair, str | None]:
+    """Checks the edited text as `verify` would. Also gives a claim that held before and no longer does."""
+    job = original.job._replace(text=source.apply(found.edits))
+    after = Context(job.load(), job.settings)
+    report = check_spec(job, after)
+    if not found.edits:
+        return Repair(job.text, report), None
+    before = original.unhurried()
+    if lost := lost_claim(before, report):
+        return Repair(job.text, report), lost
+    changed = {change.kernel for change in found.barriers}
+    changed |= {name.partition(".")[0] for change in found.layouts for name in change.buffers}
+    gains = [
+        Gain(old.name, figures(before, old), figures(after, new))
+        for old, new in zip(before.spec.kernels, after.spec.kernels, strict=True)
+        if old.name in changed
+    ]
+    layouts = tuple(measured(change, before, after) for change in found.layouts)
+    return Repair(job.text, report, layouts, tuple(found.barriers), tuple(gains)), None
+
+
+def lost_claim(before: Context, after: FileReport) -> str | None:
+    """A claim that holds in one version of a spec, and not in the report of a later one."""
+    failing = {(result.claim, result.expected == "proved") for result in after.results if not result.holds}
+    suspects = (claim for claim in before.spec.claims if (claim.text, claim.expected) in failing)
+    return next((written(claim) for claim in suspects if result_of(before, claim).holds), None)

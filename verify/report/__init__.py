@@ -1,0 +1,1 @@
+"""Makes words and pictures of results. One small module for each format."""

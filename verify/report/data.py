@@ -1,0 +1,76 @@
+"""The JSON format."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from verify.checks.results import FileReport, Result
+from verify.checks.summary import Amount
+from verify.model.source import Diagnostic, Span
+from verify.report.explain import caveat_text, explain
+from verify.report.kernel import formula_text
+
+SCHEMA = 1
+
+
+def render(reports: Sequence[FileReport]) -> str:
+    return json.dumps(document(reports), indent=1) + "\n"
+
+
+def document(reports: Sequence[FileReport]) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "results": [result_data(report, result) for report in reports for result in report.results],
+        "warnings": [_diagnostic(report, warning) for report in reports for warning in report.warnings],
+        "errors": [_diagnostic(report, error) for report in reports for error in report.errors],
+        "reports": [{"file": r.file, "target": r.target, **plain(kernel)} for r in reports for kernel in r.kernels],
+    }
+
+
+def result_data(report: FileReport, result: Result) -> dict[str, Any]:
+    outcome = result.outcome
+    data: dict[str, Any] = {
+        "file": report.file,
+        "line": result.span.line,
+        "target": report.target,
+        "claim": result.claim,
+        "implied": result.implied,
+        "expected": result.expected,
+        "verdict": result.verdict,
+    }
+    if outcome.value is not None:
+        data["value"] = outcome.value
+    if outcome.witness:
+        kind = re.sub(r"(?<!^)(?=[A-Z])", "_", type(outcome.witness).__name__).lower()
+        words = [label.text for label in explain(result).labels] + list(explain(result).notes)
+        witness = {"kind": kind, **plain(outcome.witness), **plain(outcome.given), "message": "; ".join(words)}
+        data["witness" if result.verdict == "refuted" else "schedule"] = witness
+    if outcome.reason:
+        data["reason"] = outcome.reason
+    if result.verdict == "unknown" and (advice := explain(result).help):
+        data["help"] = advice
+    if outcome.caveats:
+        data["notes"] = [caveat_text(caveat) for caveat in outcome.caveats]
+    return data
+
+
+def plain(value: Any) -> Any:
+    """Named tuples as objects, without the fields that are None."""
+    if isinstance(value, Span):
+        return {"line": value.line, "column": value.column}
+    if isinstance(value, Amount):
+        formula = formula_text(value)
+        return {"least": value.least, "greatest": value.greatest} | ({"formula": formula} if formula else {})
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items() if item is not None}
+    return [plain(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def _diagnostic(report: FileReport, diagnostic: Diagnostic) -> dict[str, Any]:
+    message, span, advice = diagnostic
+    return {"file": report.file, "line": span.line, "column": span.column, "message": message} | (
+        {"help": advice} if advice else {}
+    )

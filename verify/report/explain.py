@@ -1,0 +1,303 @@
+"""Puts a result into words: labels on the source, notes and advice. Every format shows these."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+from typing import NamedTuple
+
+from verify.checks import witnesses as w
+from verify.checks.outcome import Caveat, Given
+from verify.checks.results import Result
+from verify.model.source import Span
+
+MAX_LISTED = 8
+
+_PAST_HELP = ("bug in layverify", "not modelled", "do not pair")  # reasons that no option changes
+
+_CAVEATS = {
+    "assumed_bank_rule": "the bank rule for {} is assumed, not documented or measured",
+    "default_registers": "rests on the default of 32 registers a thread, since {} gives no `registers`",
+    "default_align": "rests on `{}` being aligned to the default of 16 bytes; say `align N`",
+    "generic_apart": "rests on the generic buffer `{}` overlapping no other; write one that may as a view",
+    "one_block": "races between different blocks of {} are not checked",
+}
+
+
+class Label(NamedTuple):
+    span: Span
+    text: str
+
+
+class Explanation(NamedTuple):
+    """The first label is the main one."""
+
+    labels: Sequence[Label] = ()
+    notes: Sequence[str] = ()
+    help: str | None = None
+
+
+def explain(result: Result) -> Explanation:
+    outcome = result.outcome
+    labels, notes, advice = describe(outcome.witness) if outcome.witness else Explanation()
+    if outcome.given and (given := given_text(outcome.given)):
+        notes = [given, *notes]
+    if outcome.reason:
+        notes = [*notes, outcome.reason]
+    if outcome.verdict == "unknown" and not any(why in (outcome.reason or "") for why in _PAST_HELP):
+        advice = "fix a parameter with -D NAME=VALUE, narrow a range, or raise --timeout"
+    if result.failed and result.verdict == "proved":
+        labels = [Label(result.span, "this is true for every value, so it cannot be refuted")]
+    elif not labels and not result.holds and result.verdict != "skipped":
+        labels = [Label(result.span, "this is false" if result.failed else "")]
+    return Explanation(labels, [*notes, *map(caveat_text, outcome.caveats)], advice)
+
+
+def headline(result: Result) -> str:
+    value = f", value {result.outcome.value}" if result.outcome.value is not None else ""
+    if result.expected == "refuted" and (result.holds or result.failed):
+        value += ", as expected" if result.holds else ", but the spec says `refute`"
+    return f"{result.verdict}: {result.claim}" + (f"  ({value[2:]})" if value else "")
+
+
+def caveat_text(caveat: Caveat) -> str:
+    return _CAVEATS[caveat.kind].format(caveat.about)
+
+
+def given_text(given: Given) -> str:
+    parts = [f"{name} = {value}" for name, value in given.parameters.items()]
+    parts += [
+        listed([f"{name}[{i}] = {value}" for i, value in entries.items()]) for name, entries in given.tables.items()
+    ]
+    return "with " + ", ".join(parts) if parts else ""
+
+
+def listed(items: Sequence[object], most: int = MAX_LISTED) -> str:
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" + ("" if number == 1 else "s")
+
+
+def _tuple(values: Sequence[int]) -> str:
+    return f"({', '.join(map(str, values))})"
+
+
+def _who(visit: w.Visit, with_block: bool = False) -> str:
+    return f"thread {visit.thread}" + (f" of block {visit.block}" if visit.block or with_block else "")
+
+
+def when_text(visit: w.Visit) -> str:
+    return (
+        ", at " + ", ".join(f"{name} = {value}" for name, value in visit.variables.items()) if visit.variables else ""
+    )
+
+
+def element_text(touch: w.Touch) -> str:
+    parts = [
+        f"{i} +: {touch.length}" if axis == touch.axis and touch.length > 1 else str(i)
+        for axis, i in enumerate(touch.indices)
+    ]
+    return f"{touch.buffer}[{', '.join(parts)}]"
+
+
+def touch_text(touch: w.Touch, with_block: bool = False) -> str:
+    verb = {"atomic": "atomically updates", "async read": "starts to read", "async write": "starts to write"}
+    action = verb.get(touch.access, touch.access.removeprefix("relaxed ") + "s")
+    return f"{_who(touch.visit, with_block)} {action} {element_text(touch)}{when_text(touch.visit)}"
+
+
+def _lines(spans: Sequence[Span]) -> str:
+    numbers = list(dict.fromkeys(span.line for span in spans))
+    return ("line " if len(numbers) == 1 else "lines ") + listed(numbers)
+
+
+def _buffer_labels(buffers: Sequence[w.BufferBytes]) -> list[Label]:
+    return [
+        Label(b.span, f"`{b.name}` takes {b.size} bytes from {b.start}, of which {b.padding or 'none'} are padding")
+        for b in sorted(buffers, key=lambda b: -b.size)[:MAX_LISTED]
+    ]
+
+
+@singledispatch
+def describe(witness: w.Witness) -> Explanation:
+    raise TypeError(f"no words for {type(witness).__name__}")
+
+
+@describe.register(w.UndefinedValue)
+def _(x: w.UndefinedValue) -> Explanation:
+    notes = (
+        [f"in {_who(x.visit)}{when_text(x.visit)}"]
+        if x.visit
+        else [f"at {_tuple(x.coordinate)}"]
+        if x.coordinate
+        else []
+    )
+    advice = "C and Python disagree on a negative dividend: add a multiple of the divisor first"
+    return Explanation([Label(x.span, x.reason)], notes, advice if x.reason.startswith("the dividend") else None)
+
+
+@describe.register(w.OffsetOutside)
+def _(x: w.OffsetOutside) -> Explanation:
+    return Explanation(
+        [Label(x.span, f"{x.layout}{_tuple(x.coordinate)} is {x.offset}, outside its slots 0..{x.slots}")]
+    )
+
+
+@describe.register(w.SharedOffset)
+def _(x: w.SharedOffset) -> Explanation:
+    a, b = (x.layout + _tuple(coordinate) for coordinate in x.coordinates)
+    return Explanation([Label(x.span, f"{a} and {b} are both {x.offset}")])
+
+
+@describe.register(w.UnusedSlots)
+def _(x: w.UnusedSlots) -> Explanation:
+    text = f"{x.elements} elements in {x.slots} slots leave {x.unused} unused that no padding declares"
+    notes = [] if x.slot is None else [f"no coordinate has the offset {x.slot}"]
+    return Explanation([Label(x.span, text)], notes, "declare gaps with `padded(..)`, or claim only `injective`")
+
+
+@describe.register(w.DifferentOffsets)
+def _(x: w.DifferentOffsets) -> Explanation:
+    sides = zip(x.spans, x.layouts, x.offsets, strict=True)
+    return Explanation([Label(span, f"{name}{_tuple(x.coordinate)} is {offset}") for span, name, offset in sides])
+
+
+@describe.register(w.IndexOutside)
+def _(x: w.IndexOutside) -> Explanation:
+    note = f"{x.value} is outside dimension {x.axis} of `{x.touch.buffer}`, which is 0..{x.extent}"
+    return Explanation([Label(x.touch.visit.span, touch_text(x.touch))], [note])
+
+
+@describe.register(w.SlotOutside)
+def _(x: w.SlotOutside) -> Explanation:
+    note = f"its offset {x.offset} is outside the layout's slots 0..{x.slots}"
+    return Explanation([Label(x.touch.visit.span, touch_text(x.touch))], [note])
+
+
+@describe.register(w.ViewOutside)
+def _(x: w.ViewOutside) -> Explanation:
+    return Explanation(
+        [Label(x.span, f"`{x.view}` covers bytes {x.start}..{x.end} of `{x.parent}`, which has {x.parent_bytes}")]
+    )
+
+
+@describe.register(w.Misaligned)
+def _(x: w.Misaligned) -> Explanation:
+    first = x.bit_addresses[0]
+    places = [str(bits // 8) + (".5" if bits % 8 else "") for bits in x.bit_addresses]
+    advice = None
+    if any(bits != first + index * x.element_bits for index, bits in enumerate(x.bit_addresses)):
+        note = f"its elements are at bytes {listed(places)}, which are not consecutive and ascending"
+    elif x.base:
+        note = f"`{x.touch.buffer}` may start at address {x.base}, which is not a multiple of {x.alignment}"
+        advice = f"if the pointer is aligned, say `align {x.alignment}`"
+    else:
+        note = f"it starts at byte {places[0]}, which is not a multiple of {x.alignment}"
+    return Explanation([Label(x.touch.visit.span, touch_text(x.touch))], [note], advice)
+
+
+@describe.register(w.Divergence)
+def _(x: w.Divergence) -> Explanation:
+    text = f"{_who(x.visit)} passes this{when_text(x.visit)}; thread {x.absent} of the same {x.scope} does not"
+    return Explanation([Label(x.visit.span, text)], [], f"the whole {x.scope} must reach it, the same number of times")
+
+
+@describe.register(w.Race)
+def _(x: w.Race) -> Explanation:
+    labels = [Label(t.visit.span, touch_text(t, x.cause == "other_block")) for t in (x.first, x.second)]
+    place = "shared bytes" if x.first.space == "shared" else f"{x.first.space} memory, bytes"
+    advice: str | None = None
+    if x.cause == "other_block":
+        why, advice = "nothing orders two blocks", "give each block bytes of its own, or make both accesses atomic"
+    elif x.cause == "in_flight":
+        why = "the first is still in flight: no `wait` has completed its group"
+        one_thread = x.first.visit.thread == x.second.visit.thread
+        advice = "`commit` it, and `wait` for that group" + ("" if one_thread else " before a barrier")
+    elif x.lost:
+        why = f"only the barrier on {_lines(x.lost)} orders them in {x.space} memory"
+    elif x.same_instance:
+        why, advice = (
+            "they are one instruction, so no barrier can lie between them",
+            "let one thread write, or use `atomic`",
+        )
+    else:
+        complete = "the wait that completes the first and the second" if x.first.access.startswith("async") else "them"
+        why = f"no barrier on {x.space} memory lies between {complete}"
+        if complete != "them":
+            advice = "put a barrier after that wait"
+        elif x.barrier_line:
+            advice = f"a barrier after line {x.barrier_line} orders them"
+        else:
+            advice = "put a barrier between them, at a place that all the block's threads reach"
+    notes = [f"{place} {x.start}..{x.end}; {why}"]
+    if x.passed:
+        notes.append(f"the barrier on {_lines(x.passed)} does not fence {x.space} memory for both threads")
+    return Explanation(labels, notes, advice)
+
+
+@describe.register(w.BankConflict)
+def _(x: w.BankConflict) -> Explanation:
+    ways = f"{x.ways}-way conflict" + ("" if x.worst else ", or worse,")
+    block = f" of block {x.visit.block}" if x.visit.block else ""
+    elements = [f"{x.buffer}[{', '.join(map(str, indices))}]" for indices in x.indices]
+    notes = [
+        f"lanes {listed(x.lanes)} are served together",
+        f"they touch {listed(elements, 4)}",
+        f"at bytes {listed(x.addresses)}, all in bank {x.bank}",
+        f"the warp takes {counted(x.wavefronts, 'wavefront')}, where {x.ideal} would do",
+    ]
+    advice = "pad or swizzle the layout; `verify fix` searches for one"
+    return Explanation([Label(x.visit.span, f"{ways} in warp {x.warp}{block}{when_text(x.visit)}")], notes, advice)
+
+
+@describe.register(w.LanesApart)
+def _(x: w.LanesApart) -> Explanation:
+    wanted = x.first.address + (x.lanes[1] - x.lanes[0]) * x.first.width
+    (a, b), found = x.lanes, x.second.address
+    note = f"lane {a} is at byte {x.first.address}, so lane {b} must be at {wanted}, but is at {found}"
+    return Explanation([Label(t.visit.span, touch_text(t)) for t in (x.first, x.second)], [note])
+
+
+@describe.register(w.OverBudget)
+def _(x: w.OverBudget) -> Explanation:
+    labels = [
+        Label(x.span, f"{e.needed} {e.resource}: {e.needed - e.limit} over the limit of {e.limit}") for e in x.excesses
+    ]
+    padding = sum(buffer.padding for buffer in x.buffers)
+    cured = x.buffers and padding >= x.excesses[0].needed - x.excesses[0].limit
+    advice = f"it would fit without its {padding} bytes of padding; a swizzle takes none" if cured else None
+    return Explanation([*labels, *_buffer_labels(x.buffers)], [], advice)
+
+
+@describe.register(w.FalseExpression)
+def _(x: w.FalseExpression) -> Explanation:
+    labels, notes, advice = describe(x.conflict) if x.conflict else Explanation(_buffer_labels(x.buffers))
+    notes = [*(f"{name} is {value}" for name, value in x.quantities.items()), *notes]
+    if x.limited_by:
+        notes.append(f"resident blocks are limited by {', '.join(x.limited_by)}")
+    if x.barriers_kept:
+        notes.append(f"one smallest set keeps {_lines(x.barriers_kept)}")
+    return Explanation(labels, notes, advice)
+
+
+@describe.register(w.DependenceCycle)
+def _(x: w.DependenceCycle) -> Explanation:
+    steps = x.operations if len(x.operations) <= 12 else (*x.operations[:6], "..", *x.operations[-5:])
+    return Explanation([Label(x.span, "no order keeps the dependences")], ["they form a cycle: " + " -> ".join(steps)])
+
+
+@describe.register(w.UnfilledGroup)
+def _(x: w.UnfilledGroup) -> Explanation:
+    kinds = " | ".join(x.kinds)
+    if x.available is None:
+        note = f"after the groups before it, the dependences leave fewer than {x.needed} of {kinds}"
+    else:
+        note = f"the groups ask for {x.needed} of {kinds}, and there are {x.available}"
+    return Explanation([Label(x.span, f"{f'group {x.number}' if x.number else 'this group'} cannot be filled")], [note])
+
+
+@describe.register(w.ScheduleFound)
+def _(x: w.ScheduleFound) -> Explanation:
+    groups = [f"{{{listed(group)}}}" for group in x.groups if group]
+    return Explanation([], [f"schedule found: {listed(groups or x.order, 12)}"])

@@ -1,0 +1,63 @@
+"""What a person must look at in a report, in the one shape that the formats for CI share."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from verify.checks.results import FileReport, Result
+from verify.checks.witnesses import Race
+from verify.language.claims import PROPERTIES, QUANTITIES
+from verify.report.explain import Label, explain, headline
+
+
+class Finding(NamedTuple):
+    """`labels` is never empty. The first `sides` of them are equally at fault: two in a race."""
+
+    file: str
+    level: Literal["error", "warning"]
+    rule: str
+    title: str
+    labels: Sequence[Label]
+    notes: Sequence[str] = ()
+    sides: int = 1
+
+
+def findings(reports: Sequence[FileReport]) -> Iterator[Finding]:
+    """Input errors, claims that make the run fail, and warnings. A warning is given once for all targets."""
+    warned = set()
+    for report in reports:
+        file = portable_path(report.file)
+        for message, span, advice in report.errors:
+            yield Finding(file, "error", "input_error", message, [Label(span, "")], _help(advice))
+        for result in report.results:
+            if result.failed or result.undecided:
+                yield _of_result(file, report.target, result)
+        for message, span, advice in report.warnings:
+            if (file, message, span) not in warned:
+                warned.add((file, message, span))
+                yield Finding(file, "warning", "warning", message, [Label(span, "")], _help(advice))
+
+
+def _of_result(file: str, target: str | None, result: Result) -> Finding:
+    labels, notes, advice = explain(result)
+    called = (name for name in re.findall(r"(\w+)\s*\(", result.claim) if name in PROPERTIES or name in QUANTITIES)
+    return Finding(
+        file,
+        "error" if result.failed else "warning",
+        next(called, "expression"),
+        f"{headline(result)}, on {target}",
+        labels or [Label(result.span, "")],
+        [*notes, *_help(advice)],
+        2 if isinstance(result.outcome.witness, Race) else 1,
+    )
+
+
+def _help(advice: str | None) -> list[str]:
+    return [f"help: {advice}"] if advice else []
+
+
+def portable_path(file: str) -> str:
+    """With forward slashes, and relative if it is under the working folder, as CI services match files."""
+    path = os.path.normpath(file).removeprefix(os.path.join(os.getcwd(), ""))
+    return path.replace(os.sep, "/")

@@ -1,0 +1,168 @@
+"""A kernel as its memory map against the limit, and its statements with what each barrier orders."""
+
+from collections.abc import Iterator, Sequence
+from string import ascii_uppercase
+
+from verify.checks import budgets
+from verify.checks.claims import ill_defined_layout, unfounded
+from verify.checks.context import Context
+from verify.checks.outcome import Given
+from verify.checks.summary import BarrierAdvice, access_cost, advise
+from verify.checks.witnesses import Race
+from verify.interpreter.world import Point
+from verify.model.kernel import Access, Assert, Barrier, Block, Branch, Kernel, Let, Load, Loop, Statement
+from verify.model.source import Span
+from verify.report.explain import caveat_text, counted, given_text, touch_text
+from verify.report.kernel import excerpt
+from verify.report.pictures.model import MAX_TEXT, Bar, Bars, Link, Panel, Picture, Step, Timeline, chosen_parameters
+from verify.runner import result_of
+from verify.solver.settings import Undecided
+
+MAX_BUFFERS = 32
+MAX_STEPS = 120
+MAX_DEPTH = 8
+
+
+def kernel_picture(context: Context, kernel: Kernel, source: Sequence[str]) -> Picture:
+    """The memory is drawn where it is greatest. Raises `Undecided`."""
+    if skipped := ill_defined_layout(context, kernel.uses):
+        raise Undecided(skipped.reason)
+    context.restart_clock()
+    greatest = context.prover.greatest(kernel.shared_bytes)
+    assert greatest is not None
+    point = context.prover.find(kernel.shared_bytes >= greatest[0], smallest=True) or greatest[1]
+    target, order = context.target, _Order(context, kernel, source)
+    threads, resident = map(point.evaluate, (kernel.launch.block_size, budgets.blocks_per_sm(target, kernel)))
+    limits = ", ".join(budgets.limited_by(point, target, kernel))
+    facts = [f"{counted(threads, 'thread')}; {counted(resident, 'block')} per SM, limited by {limits}"]
+    panels = [*_memory(point, kernel, target.shared_per_block), *([order.timeline] if order.steps else [])]
+    notes = order.notes
+    if (buffers := sum(buffer.space == "shared" for buffer in kernel.buffers)) > MAX_BUFFERS:
+        notes.append(f"Cropped to the first {MAX_BUFFERS} of {buffers} buffers.")
+    notes += [f"Blocks per SM {caveat_text(caveat)}." for caveat in budgets.default_registers(kernel)]
+    sizes = chosen_parameters(point, budgets.blocks_per_sm(target, kernel), *(b.end for b in kernel.shared_buffers))
+    notes += [f"The memory is at its greatest. {note}" for note in sizes]
+    return Picture(f"kernel {kernel.name}, on {target.name}", facts, panels, notes)
+
+
+def _memory(point: Point, kernel: Kernel, limit: int) -> Iterator[Panel]:
+    used = point.evaluate(kernel.shared_bytes)
+    verdict = f"{used - limit} OVER the limit" if used > limit else f"{limit - used} to spare"
+    heading = f"shared memory, against the limit of {limit} bytes"
+    yield Bars(heading, [Bar("total", 0, used, f"{used} bytes, {verdict}")], limit)
+    bars = []
+    for buffer in [buffer for buffer in kernel.buffers if buffer.space == "shared"][:MAX_BUFFERS]:
+        start, end, padding = map(point.evaluate, (buffer.start, buffer.end, budgets.padding(buffer)))
+        stages = 1 if buffer.stages is None else point.evaluate(buffer.stages)
+        remarks = [f"{start}..{end}", *([counted(stages, "stage")] if stages > 1 else [])]
+        remarks += [f"{padding} of padding"] if padding else []
+        remarks += [f"a view of {buffer.parent.name}"] if buffer.parent else []
+        bars.append(Bar(buffer.name, start, end, ", ".join(remarks), stages, buffer.parent is None))
+    if bars:
+        yield Bars("its buffers, in bytes", bars)
+
+
+def _outline(block: Block, depth: int = 0) -> Iterator[tuple[Statement, int, bool]]:
+    """The statements that matter to order, each with its depth, and whether it stands for an `else`."""
+    for statement in block:
+        if isinstance(statement, Branch) and any(inner.span == statement.span for inner in statement.then):
+            yield from _outline(statement.then + statement.otherwise, depth)  # an importer's, and not in the text
+            continue
+        if not isinstance(statement, Let | Load | Assert):
+            yield statement, depth, False
+        if isinstance(statement, Loop):
+            yield from _outline(statement.body, depth + 1)
+        elif isinstance(statement, Branch):
+            yield from _outline(statement.then, depth + 1)
+            if statement.otherwise:
+                yield statement, depth, True
+                yield from _outline(statement.otherwise, depth + 1)
+
+
+class _Order:
+    """The timeline, and the notes that go with it."""
+
+    def __init__(self, context: Context, kernel: Kernel, source: Sequence[str]) -> None:
+        self.outline = list(_outline(kernel.body))
+        self.notes: list[str] = []
+        self.links: list[Link] = []
+        self.remarks: dict[Statement, str] = {}
+        if skipped := unfounded(context, kernel):
+            self.notes.append(f"Nothing on banks or barriers: {skipped.reason}.")
+        else:
+            self._banks(context, kernel)
+            self._barriers(context, kernel)
+        self.steps = [
+            Step(
+                "access" if isinstance(s, Access) else "barrier" if isinstance(s, Barrier) else "other",
+                s.span.line,
+                min(depth, MAX_DEPTH),
+                "else" if otherwise else excerpt(source, s.span, MAX_TEXT).rstrip(" {"),
+                self.remarks.get(s, ""),
+            )
+            for s, depth, otherwise in self.outline[:MAX_STEPS]
+        ]
+        shown = [link for link in self.links if max(link.marks) < MAX_STEPS]
+        self.timeline = Timeline("accesses and barriers, in order", self.steps, shown)
+        if shown:
+            self.notes.append("A line joins the first access (1) and the second (2), or one statement as both (*).")
+        if len(self.outline) > MAX_STEPS:
+            self.notes.append(f"Cropped to the first {MAX_STEPS} of {len(self.outline)} statements.")
+
+    def _banks(self, context: Context, kernel: Kernel) -> None:
+        for access, _, _ in self.outline[:MAX_STEPS]:
+            if isinstance(access, Access) and access.buffer.space == "shared" and access.alignment is None:
+                paid = access_cost(context, kernel, access)
+                if paid is None:
+                    self.remarks[access] = "never reached"
+                elif paid.ways != 1:
+                    self.remarks[access] = f"{paid.ways}-way conflict" if paid.ways else "ways unknown"
+
+    def _barriers(self, context: Context, kernel: Kernel) -> None:
+        claim = next(c for c in context.spec.claims if c.property == "race_free" and c.subject.kernel is kernel)
+        races = result_of(context, claim).outcome
+        if isinstance(races.witness, Race):
+            self._link("RACE", races.witness, races.given, None, "RACE: nothing orders these two")
+        elif not races.proved:
+            self.notes.append(f"Nothing on barriers: {races.reason}.")
+            return
+        context.restart_clock()
+        try:
+            advice = {item.span: item for item in advise(context, kernel)}
+        except Undecided as error:
+            self.notes.append(f"Nothing on barriers: {error}.")
+            return
+        by_identity = {b.identity: advice[b.span] for b in kernel.barriers if b.span in advice}
+        for step, (barrier, _, _) in enumerate(self.outline):
+            if isinstance(barrier, Barrier):
+                self._barrier(step, barrier, by_identity[barrier.identity], races.proved)
+        if any(item.action != "keep" for item in advice.values()) and races.proved:
+            self.notes.append("These changes to barriers are safe together, for the accesses in this spec only.")
+
+    def _barrier(self, step: int, barrier: Barrier, advice: BarrierAdvice, is_race_free: bool) -> None:
+        if advice.needed_by is None:
+            self.remarks[barrier] = "can go" if is_race_free else "orders nothing that the needed ones do not"
+            return
+        self.remarks[barrier] = "needed" + (f"; can be narrowed to {advice.space}" if advice.space else "")
+        if step < MAX_STEPS:
+            name = ascii_uppercase[sum(link.barrier is not None for link in self.links) % len(ascii_uppercase)]
+            heading = f"{name}: the barrier on line {barrier.span.line} is needed by these two"
+            self._link(name, advice.needed_by, advice.given, step, heading)
+
+    def _link(self, name: str, race: Race, given: Given | None, barrier: int | None, heading: str) -> None:
+        heading += f", {given_text(given)}" if given and given_text(given) else ""
+        touches = race.first, race.second
+        first, second = (self._step(touch.visit.span, barrier or 0) for touch in touches)
+        self.links.append(Link(name, first, second, barrier))
+        self.notes += [
+            heading,
+            *(f"  {n}  line {t.visit.span.line}: {touch_text(t)}" for n, t in enumerate(touches, 1)),
+        ]
+        for step in dict.fromkeys([first, second] if barrier is None else []):
+            statement = self.outline[step][0]
+            self.remarks[statement] = "; ".join(filter(None, ["RACE", self.remarks.get(statement)]))
+
+    def _step(self, span: Span, near: int) -> int:
+        """The copies of an inlined call share their spans."""
+        steps = [step for step, (s, _, _) in enumerate(self.outline) if isinstance(s, Access) and s.span == span]
+        return min(steps, key=lambda step: abs(step - near))

@@ -1,0 +1,105 @@
+"""A repair in words: what changed, what that gained, and what stood in the way."""
+
+import difflib
+import re
+from collections.abc import Iterator
+
+from verify.checks.summary import Amount
+from verify.repair.result import BarrierChange, Gain, LayoutChange, Obstacle, Repair
+from verify.report.explain import counted, listed
+from verify.report.snippet import Palette, printable
+from verify.report.text import result_lines, summary_line
+
+FAMILIES = "orders, swizzles, padding, XOR swizzles, and swizzles with padding"
+
+_BARRIERS = {
+    "insert after": "inserted `{text}` after line {end}",
+    "insert before": "inserted `{text}` before line {line}",
+    "delete": "deleted the barrier on line {line}",
+    "narrow": "narrowed the barrier on line {line} to `{text}`",
+    "replace": "replaced the barrier on line {line} with `{text}`",
+}
+_CAUSES = {
+    "budget": "no layout within the budget does better: a better one exists, but does not fit `{detail}`",
+    "no_fit": "no layout within the budget: none makes `{detail}` true and keeps the other claims",
+    "claim": "held back by `{detail}`, which must stay true",
+    "aliased": "left as they are: data may pass between them, and a new layout would change which bytes they share",
+    "unfounded": "not searched, since {detail}",
+    "out_of_time": "the search ran out of time, so a better repair may exist; raise --timeout",
+    "undecided": "the search stopped early, so a better repair may exist: {detail}",
+    "two_blocks": "two blocks race ({lines}), and no barrier orders blocks",
+    "same_instance": "two threads race within one statement ({lines}), where no barrier can stand between them",
+    "in_flight": "an async access is still in flight ({lines}); that takes a `wait`, not a barrier",
+    "no_place": "two accesses race ({lines}), and no place between them is reached by all the threads of a barrier",
+    "named_barrier": "a barrier that a claim names is not uniform ({lines}), and must stay",
+}
+
+
+def repair_lines(repair: Repair, palette: Palette) -> Iterator[str]:
+    """Lines are those of the input, except in the claims that still fail, which quote the result."""
+    for layout in repair.layouts:
+        yield from _layout_lines(layout)
+    for change in repair.barriers:
+        yield _barrier_line(change)
+    yield from map(_gain_line, repair.gains)
+    if not repair.changed:
+        yield "nothing changed"
+    for obstacle in repair.obstacles:
+        yield palette.paint(printable(obstacle_text(obstacle)), "yellow")
+    name = repair.report.file + " (repaired)" * repair.changed
+    failures = result_lines(repair.report._replace(file=name), palette, quiet=True)
+    yield from (line for line in failures if not ("help:" in line and "`verify fix`" in line))  # it has been tried
+    yield ("verified: " if repair.verified else "not repaired: ") + summary_line([repair.report], palette)
+
+
+def _layout_lines(change: LayoutChange) -> Iterator[str]:
+    place = "new" if change.added else f"line {change.span.line}"
+    yield printable(f"layout {change.layout} ({place}), for {listed(change.buffers)}: {change.encoding}")
+    yield f"  ways {_step(*change.ways)}, bytes {_step(*change.bytes)}"
+    for tool, text in (("Triton", change.triton), ("CuTe", change.cute)):
+        if text:
+            yield f"  {tool}: {text}"
+
+
+def _barrier_line(change: BarrierChange) -> str:
+    what = _BARRIERS[change.action].format(text=change.text, line=change.span.line, end=change.span.end_line)
+    return f"kernel {change.kernel}: {what}"
+
+
+def _gain_line(gain: Gain) -> str:
+    names = ("ways", "shared bytes", "blocks per SM", "barriers")
+    steps = (f"{name} {_step(old, new)}" for name, old, new in zip(names, gain.before, gain.after, strict=True))
+    return f"kernel {gain.kernel}: {', '.join(steps)}"
+
+
+def _step(before: Amount | int | None, after: Amount | int | None) -> str:
+    old, new = _figure(before), _figure(after)
+    return old if old == new else f"{old} -> {new}"
+
+
+def _figure(value: Amount | int | None) -> str:
+    if isinstance(value, Amount):
+        return str(value.least) if value.least == value.greatest else f"{value.least} to {value.greatest}"
+    return "unknown" if value is None else str(value)
+
+
+def obstacle_text(obstacle: Obstacle) -> str:
+    search, about, cause, detail, spans = obstacle
+    if cause == "exhausted":
+        goal = (
+            f"with fewer than {counted(int(detail), 'way')}" if detail else "that keeps every vector and lane in place"
+        )
+        reason = f"no layout {goal} exists in these families: {FAMILIES}"
+    else:
+        lines = sorted({span.line for span in spans})
+        reason = _CAUSES[cause].format(detail=detail, lines=f"line{'s' * (len(lines) > 1)} {listed(lines)}")
+    subject = f"{'layout' if search == 'layouts' else search} of {listed(about)}" if about else search
+    return f"{subject}: {reason}"
+
+
+def patch_text(file: str, before: str, after: str) -> str:
+    """A unified diff, for `patch -p0`. Only `\\n` ends a line, as for that program."""
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
+    name = printable(file) + "\t" * (" " in file)
+    lines = difflib.unified_diff(old, new, name, name)
+    return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)

@@ -1,0 +1,73 @@
+"""Runs one script in Z3. Nothing else imports it, and it is loaded only when a query needs it."""
+
+import threading
+from functools import cache
+from typing import Any, Literal
+
+from verify.solver.smtlib import Script, width
+
+_TACTICS = {
+    "QF_BV": ("simplify", "propagate-values", "solve-eqs", "simplify", "bit-blast", "sat"),
+    "LIA": ("simplify", "qsat"),
+    "NIA": ("simplify", "purify-arith", "qsat"),
+}
+_DEFAULT_TACTICS = ("simplify", "propagate-values", "solve-eqs", "smt")
+_GRACE_SECONDS = 1.0
+_LARGE_BLOCK = 30 << 20
+
+Outcome = dict[str, int] | Literal["unsat", "unknown"]
+
+
+@cache
+def _load() -> Any:
+    import z3
+
+    # A context takes 16 MiB. Once it has freed a larger block, glibc keeps such memory for the next
+    # context instead of mapping it afresh, which costs several times what a small query does.
+    bytes(_LARGE_BLOCK)
+    return z3
+
+
+def run(script: Script, effort: int, seconds: float) -> Outcome:
+    """The values of a model, by variable name, or why there is none.
+
+    `effort` is Z3's count of steps, so the outcome is the same on any machine; `seconds` is only
+    a backstop. A context of its own makes the outcome independent of earlier queries. Z3 works
+    on another thread, so that this one hears Ctrl-C.
+    """
+    z3 = _load()
+    context = z3.Context()
+    solver = z3.Then(*_TACTICS.get(script.logic, _DEFAULT_TACTICS), ctx=context).solver()
+    solver.set("rlimit", min(effort, 2**32 - 1), "ctrl_c", False)
+    answers: list[Any] = []
+    done = threading.Event()
+
+    def solve() -> None:
+        try:
+            solver.from_string(script.text)
+            answers.append(solver.check())
+        except z3.Z3Exception as error:
+            answers.append(error)
+        finally:
+            done.set()
+
+    threading.Thread(target=solve, daemon=True).start()
+    try:
+        done.wait(seconds)
+    finally:
+        if not done.is_set():
+            context.interrupt()
+            done.wait(_GRACE_SECONDS)
+            answers = []
+    if not answers or isinstance(answers[0], z3.Z3Exception) or answers[0] == z3.unknown:
+        return "unknown"
+    if answers[0] == z3.unsat:
+        return "unsat"
+    model = solver.model()
+    values = {}
+    for symbol, variable in script.symbols.items():
+        if script.logic == "QF_BV":
+            values[variable.data] = model.eval(z3.BitVec(symbol, width(variable), context), True).as_signed_long()
+        else:
+            values[variable.data] = model.eval(z3.Int(symbol, context), True).as_long()
+    return values

@@ -1,0 +1,50 @@
+"""How hard to try, and what is raised when that is not enough."""
+
+import time
+from typing import Literal, NamedTuple
+
+DEFAULT_TIMEOUT = 30.0
+
+
+class Settings(NamedTuple):
+    """`timeout` is in seconds for each claim. `record` keeps the script of each query."""
+
+    engine: Literal["auto", "smt"] = "auto"
+    timeout: float = DEFAULT_TIMEOUT
+    record: bool = False
+
+    @property
+    def shortcuts(self) -> bool:
+        return self.engine == "auto"
+
+
+class Undecided(Exception):
+    """The question is neither proved nor refuted, for the reason given."""
+
+
+class OutOfTime(Undecided):
+    """Unlike other failures this one depends on the machine, so it is never remembered."""
+
+
+class Bug(Undecided):
+    """Two parts of the checker disagree."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what}; this is a bug in layverify, please report it with this spec")
+
+
+class Clock:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.started = time.monotonic()
+        self.deadline = self.started + seconds
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    def left(self) -> float:
+        """The seconds that remain. Raises `OutOfTime` if there are none."""
+        remaining = self.deadline - time.monotonic()
+        if remaining <= 0:
+            raise OutOfTime(f"no answer within the timeout of {self.seconds:g} s")
+        return min(remaining, 1e6)

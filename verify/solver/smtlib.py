@@ -1,0 +1,166 @@
+"""Writes a formula as a standard SMT-LIB script, over integers or over bit-vectors.
+
+A bit-vector is signed, and as wide as its node's interval needs, so nothing wraps.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from verify.model.expr import Expr, magnitude_bits
+from verify.model.walk import nodes, variables
+
+_LOGICAL = {"not": "not", "all": "and", "any": "or"}
+
+
+class Script(NamedTuple):
+    """`text` has the declarations and assertions; `symbols` maps each free symbol to its variable."""
+
+    logic: str
+    text: str
+    symbols: dict[str, Expr]
+
+    def file(self, title: str, satisfiable: bool) -> str:
+        status = "sat" if satisfiable else "unsat"
+        head = f"; {title}\n(set-info :smt-lib-version 2.6)\n(set-logic {self.logic})\n(set-info :status {status})\n"
+        return f"{head}{self.text}(check-sat)\n(exit)\n"
+
+
+def is_nonlinear(node: Expr) -> bool:
+    if node.op == "mul":
+        return node.args[0].op != "const"
+    return node.op in ("div", "mod") and node.args[1].op != "const"
+
+
+def _symbol(variable: Expr) -> str:
+    return "$" + "".join(
+        c if c.isascii() and c.isprintable() and c not in "|\\" else f"<{ord(c)}>" for c in variable.data
+    )
+
+
+def _shared(root: Expr, term: Callable[[Expr, list[str]], str]) -> str:
+    """The formula as nested `let`s, one for each node."""
+    names: dict[bytes, str] = {}
+    bindings: list[str] = []
+    quantified = [node for node in nodes(root) if node.op == "forall"]
+    for node in quantified:
+        names[node.key] = term(node, [_shared(node.args[0], term)])
+    for node in nodes(root, known=names):
+        text = term(node, [names[arg.key] for arg in node.args])
+        if node.args:
+            bindings.append(f"(let ((t{len(bindings)} {text}))\n")
+            text = f"t{len(bindings) - 1}"
+        names[node.key] = text
+    return "".join(bindings) + names[root.key] + ")" * len(bindings)
+
+
+def _integer(value: int) -> str:
+    return str(value) if value >= 0 else f"(- {-value})"
+
+
+def _in_interval(variable: Expr) -> str:
+    return f"(<= {_integer(variable.lo)} |{_symbol(variable)}| {_integer(variable.hi)})"
+
+
+def _integer_term(node: Expr, args: list[str]) -> str:
+    if node.op == "const":
+        return ("false", "true")[node.lo] if node.boolean else _integer(node.lo)
+    if node.op == "var":
+        return f"|{_symbol(node)}|"
+    if node.op in ("min", "max"):
+        return f"(ite ({'<' if node.op == 'min' else '>'} {args[0]} {args[1]}) {args[0]} {args[1]})"
+    if node.op == "forall":
+        bound = node.args[1:]
+        sorts = " ".join(f"(|{_symbol(variable)}| Int)" for variable in bound)
+        return f"(forall ({sorts}) (=> (and true {' '.join(map(_in_interval, bound))}) {args[0]}))"
+    operators = {**_LOGICAL, "add": "+", "mul": "*", "div": "div", "mod": "mod", "eq": "=", "le": "<=", "ite": "ite"}
+    return f"({operators[node.op]} {' '.join(args)})"
+
+
+def integer_script(formula: Expr) -> Script:
+    """For a formula with no bitwise operator and no shift."""
+    everything = nodes(formula)
+    bound = {variable for node in everything if node.op == "forall" for variable in node.args[1:]}
+    free = [node for node in everything if node.op == "var" and node not in bound]
+    lines = [f"(declare-const |{_symbol(v)}| Int)\n(assert {_in_interval(v)})\n" for v in free]
+    # The standard's linear logics have no div or mod, even by a constant.
+    linear = not any(is_nonlinear(node) or node.op in ("div", "mod") for node in everything)
+    logic = ("" if bound else "QF_") + ("LIA" if linear else "NIA")
+    return Script(
+        logic, "".join(lines) + f"(assert {_shared(formula, _integer_term)})\n", {_symbol(v): v for v in free}
+    )
+
+
+def width(node: Expr) -> int:
+    return magnitude_bits(node) + 1
+
+
+def _bits(value: int, size: int) -> str:
+    return f"(_ bv{value % (1 << size)} {size})"
+
+
+def _resized(text: str, size: int, wanted: int, natural: bool = False) -> str:
+    if wanted < size:
+        return f"((_ extract {wanted - 1} 0) {text})"
+    return text if wanted == size else f"((_ {'zero' if natural else 'sign'}_extend {wanted - size}) {text})"
+
+
+def _vector_term(node: Expr, args: list[str]) -> str:
+    op, size = node.op, width(node)
+
+    def at(wanted: int, first: int = 0) -> list[str]:
+        return [
+            _bits(arg.lo, wanted) if arg.op == "const" else _resized(text, width(arg), wanted, arg.lo >= 0)
+            for arg, text in zip(node.args[first:], args[first:], strict=True)
+        ]
+
+    if op == "const":
+        return ("false", "true")[node.lo] if node.boolean else _bits(node.lo, size)
+    if op == "var":
+        return f"|{_symbol(node)}|"
+    if op in _LOGICAL:
+        return f"({_LOGICAL[op]} {' '.join(args)})"
+    if op in ("eq", "ite") and node.args[1].boolean:
+        return f"({'=' if op == 'eq' else op} {' '.join(args)})"
+    if op == "ite":
+        return f"(ite {args[0]} {' '.join(at(size, first=1))})"
+    if op in ("add", "mul", "and", "or", "xor"):  # the low bits of a result depend on low bits alone
+        return f"(bv{op} {' '.join(at(size))})"
+    common = max(size, *map(width, node.args))
+    a, b = at(common)
+    if op in ("eq", "le"):
+        return f"({'=' if op == 'eq' else 'bvsle'} {a} {b})"
+    if op in ("min", "max"):
+        text = f"(ite ({'bvslt' if op == 'min' else 'bvsgt'} {a} {b}) {a} {b})"
+    elif op in ("shl", "shr"):
+        text = f"({'bvshl' if op == 'shl' else 'bvashr'} {a} {b})"
+    else:
+        text = _vector_division(node, a, b, common)
+    return _resized(text, common, size)
+
+
+def _vector_division(node: Expr, a: str, b: str, size: int) -> str:
+    dividend, divisor = node.args
+    if divisor.op == "const" and divisor.lo.bit_count() == 1:
+        if node.op == "mod":
+            return f"(bvand {a} {_bits(divisor.lo - 1, size)})"
+        return f"(bvashr {a} {_bits(divisor.lo.bit_length() - 1, size)})"
+    if dividend.lo >= 0:
+        return f"({'bvurem' if node.op == 'mod' else 'bvudiv'} {a} {b})"
+    if node.op == "mod":
+        return f"(bvsmod {a} {b})"
+    return f"(ite (bvslt {a} {_bits(0, size)}) (bvnot (bvudiv (bvnot {a}) {b})) (bvudiv {a} {b}))"
+
+
+def vector_script(formula: Expr) -> Script:
+    """For a formula with no quantifier."""
+    free = variables(formula)
+    lines = []
+    for variable in free:
+        name, size = f"|{_symbol(variable)}|", width(variable)
+        lines.append(f"(declare-const {name} (_ BitVec {size}))\n")
+        lines.append(
+            f"(assert (and (bvsle {_bits(variable.lo, size)} {name}) (bvsle {name} {_bits(variable.hi, size)})))\n"
+        )
+    return Script(
+        "QF_BV", "".join(lines) + f"(assert {_shared(formula, _vector_term)})\n", {_symbol(v): v for v in free}
+    )
