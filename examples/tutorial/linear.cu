@@ -1,0 +1,16 @@
+// y = x * transpose(w), as in a linear layer: x is m by k, w is n by k, and all three sizes are
+// multiples of 32. Launch it with (n / 32, m / 32) blocks of (32, 32) threads. It has two bugs.
+__global__ void linear(const float* x, const float* w, float* y, int n, int k) {
+  __shared__ float xs[32][32];
+  __shared__ float ws[32][32];
+  int tx = threadIdx.x, ty = threadIdx.y;
+  size_t row = blockIdx.y * 32 + ty, first = blockIdx.x * 32;
+  float sum = 0;
+  for (int t = 0; t < k / 32; ++t) {
+    xs[ty][tx] = x[row * k + t * 32 + tx];
+    ws[ty][tx] = w[(first + ty) * k + t * 32 + tx];
+    __syncthreads();
+    for (int i = 0; i < 32; ++i) sum += xs[ty][i] * ws[tx][i];
+  }
+  y[row * n + first + tx] = sum;
+}
