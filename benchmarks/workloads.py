@@ -1,0 +1,66 @@
+"""The specs that the benchmark times."""
+
+TILE = """\
+layout Tile : f16[128, 64] = swizzled(vec=8, per_phase=1, max_phase=8)
+kernel k {
+  threads 128
+  shared t : Tile
+  for i in 0..8 { read t[i * 16 + tid / 8, tid % 8 * 8 +: 8] }
+}
+prove bijective(Tile)
+prove conflict_free(k)
+"""
+
+LARGE_TILE = """\
+layout Tile : f16[1024, 1024] = swizzled(vec=8, per_phase=1, max_phase=8)
+prove bijective(Tile)
+"""
+
+_TUNED = """\
+param TILES in 1..2 ** 31
+layout Tile : f16[ROWS, COLUMNS] = swizzled(vec=8, per_phase=1, max_phase=8)
+kernel gemm {
+  threads WARPS * 32
+  shared a : Tile stages STAGES
+  for k in 0..TILES {
+    for i in tid..ROWS * COLUMNS / 8 step WARPS * 32 {
+      write a[k % STAGES, i / (COLUMNS / 8), i % (COLUMNS / 8) * 8 +: 8]
+    }
+    barrier
+    for m in 0..ROWS / 16 {
+      for kk in 0..COLUMNS / 16 { read a[k % STAGES, m * 16 + lane % 16, kk * 16 + lane / 16 * 8 +: 8] }
+    }
+  }
+}
+prove bijective(Tile)
+prove conflict_free(gemm)
+"""
+
+
+def long_kernel(statements: int) -> str:
+    """Exchanges in a loop of any length, each with addresses of its own. No claim names the kernel,
+    so it also gets its report, with advice on every barrier."""
+    exchanges = "".join(
+        f"    write s[{n % 4}, (tid + {n}) % 256]\n    barrier\n    read s[{n % 4}, (tid * 3 + {n + 1}) % 256]\n"
+        for n in range(statements // 3)
+    )
+    return (
+        "param N in 1..2 ** 31\nkernel k {\n  threads 256\n  shared s : f32[4, 256]\n"
+        f"  for i in 0..N {{\n{exchanges}    barrier\n  }}\n}}\n"
+    )
+
+
+def one_phase(statements: int) -> str:
+    """Accesses with no barrier between them, so that every pair of them could race."""
+    accesses = "".join(f"  {('write', 'read')[n % 2]} s[tid * 151 + {n // 2}]\n" for n in range(statements))
+    return f"kernel k {{\n  threads 64\n  shared s : f32[64 * 151]\n{accesses}}}\n"
+
+
+def configurations(many: bool) -> str:
+    """A GEMM's ring for an autotuner's 5 x 4 x 2 x 5 = 200 configurations, or for one of them."""
+    choices = {"ROWS": (128, 32, 64, 96, 160), "STAGES": (3, 2, 4, 5), "COLUMNS": (64, 128), "WARPS": (4, 1, 2, 8, 16)}
+    parameters = "".join(
+        f"param {name} in {{{', '.join(map(str, sorted(values)))}}}\n" if many else f"const {name} = {values[0]}\n"
+        for name, values in choices.items()
+    )
+    return parameters + _TUNED
