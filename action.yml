@@ -1,0 +1,68 @@
+name: layverify
+description: Prove the claims of .lay specs about GPU shared memory, and annotate the lines at fault.
+branding:
+  icon: check-square
+  color: green
+
+inputs:
+  paths:
+    description: Files, folders or patterns, apart by spaces, or one a line.
+    default: .
+  options:
+    description: More options of `verify`, such as `--target h100 --strict`.
+    default: ""
+  sarif:
+    description: A file to write SARIF to.
+    default: ""
+  junit:
+    description: A file to write JUnit XML to.
+    default: ""
+  html:
+    description: A file to write the HTML report to.
+    default: ""
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.11"
+        update-environment: false
+
+    - name: Install layverify
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/layverify"
+        "$RUNNER_TEMP/layverify/bin/python" -m pip install --quiet \
+          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+
+    # Inputs come in through the environment, so that the shell never reads them as commands.
+    - name: Verify
+      shell: bash
+      env:
+        PATHS: ${{ inputs.paths }}
+        OPTIONS: ${{ inputs.options }}
+        SARIF: ${{ inputs.sarif }}
+        JUNIT: ${{ inputs.junit }}
+        HTML: ${{ inputs.html }}
+      run: |
+        if [[ $PATHS == *$'\n'* ]]; then IFS=$'\n'; fi
+        paths=($PATHS)
+        unset IFS
+        set -f
+        check() { "$RUNNER_TEMP/layverify/bin/verify" --jobs 0 $OPTIONS "$@" "${paths[@]}"; }
+        status=0
+        report() {
+          if [[ -n $2 ]]; then
+            mkdir -p -- "$(dirname -- "$2")"
+            check --format "$1" --output="$2" || status=$?
+          fi
+        }
+        report sarif "$SARIF"
+        report junit "$JUNIT"
+        report html "$HTML"
+        check --format github || status=$?
+        exit $status
