@@ -137,7 +137,7 @@ def _plain(kind: Kind, position: int) -> Handler:
         memref, rest = op.operands[position], op.operands[position + 1 :]
         memory, start = b.memory(memref), [b.integer(name) for name in rest]
         if "map" in op.attributes:
-            start = [Int(index, exact=True) for index in op.attributes["map"](b.numbers(rest))]
+            start = [Int(index, exact=True) for index in b.mapped(op, op.attributes["map"], b.numbers(rest))]
         if b.mask or not all(inner.pure for region in op.regions for inner in region.operations):
             raise Unmodelled
         _tile(b, op, kind, memory, start, _shape_moved(memref, op.operands[0] if kind == "write" else op.results[0]))

@@ -6,7 +6,7 @@ from functools import reduce
 
 from verify.importers.mlir.builder import Builder, Handler
 from verify.importers.mlir.syntax import Name, Operation, Unmodelled
-from verify.importers.mlir.values import Data, Int, Lanes, Point, Value, choose, choose_int, flag, pick
+from verify.importers.mlir.values import Data, Int, Lanes, Point, Value, any_value, choose, choose_int, flag, pick
 from verify.model import expr as ex
 from verify.model.encodings import flat
 from verify.model.expr import ONE, ZERO, Expr
@@ -33,17 +33,18 @@ def _elementwise(rule: Rule) -> Handler:
         for operand in op.operands:
             _scalar(operand)
         operands = [b.lanes(operand) for operand in op.operands]
-        known: dict[Point, Int] = {}
+        known: dict[Point, tuple[Int, object]] = {}  # with the iteration that binds it, if it is an unknown value
 
         def at(point: Point) -> Int:
-            result = known.get(point) or rule(b, op, *(operand.at(point) for operand in operands))
+            if point in known and (known[point][1] is None or known[point][1] is b.iteration):
+                return known[point][0]
+            result = rule(b, op, *(operand.at(point) for operand in operands))
             if ex.magnitude_bits(result.value) > MAX_LAZY_BITS:
                 result = Int(result._replace(exact=False).signed, result.bits)
             result = result._replace(value=b.simplify(result.value))
             if result.value.op == "const":
                 result = Int(result._replace(exact=False).stored, result.bits)
-            if not b.is_unknown(result.value):  # which is bound where it is used
-                known[point] = result
+            known[point] = result, b.iteration if b.is_unknown(result.value) else None
             return result
 
         return [Lanes(at) if op.results[0].type.kind == "vector" else at(())]
@@ -61,7 +62,11 @@ def _ring(function: Callable[[Expr, Expr], Expr]) -> Rule:
         if "nsw" in op.attributes.get("overflowFlags", "") and x.bits > 1:
             value = function(x.signed, y.signed)
             inputs = [node for node in nodes(value) if node.op in ("var", "apply")]
-            return Int(value, x.bits, exact=any(node.hi - node.lo >= 1 << min(x.bits - 2, 30) for node in inputs))
+            exact = any(node.hi - node.lo >= 1 << min(x.bits - 2, 30) for node in inputs)
+            if exact and sum(map(b.is_constant, inputs)) == 1:  # a bound on a product would burden every query
+                lo, hi = any_value(x.bits)
+                b.promise(ex.all_of(value >= lo, value <= hi), op.span)
+            return Int(value, x.bits, exact)
         return Int(function(x.value, y.value), x.bits)
 
     return rule
@@ -114,9 +119,9 @@ def _floor(x: Expr, y: Expr) -> Expr:
 
 def _dividing(rule: Rule) -> Handler:
     def handler(b: Builder, op: Operation) -> Sequence[Value] | None:
-        divisor = op.operands[1]
-        if divisor.type.kind == "integer":
-            b.require(ex.ne(b.integer(divisor).stored, 0), op.span, "this divisor", "other than 0")
+        divisor = b.lanes(op.operands[1])
+        with b.each(vector_shape(op.operands[1]), op.span) as at, b.in_case(b.mask.at(at).truth if b.mask else ex.TRUE):
+            b.require(ex.ne(divisor.at(at).stored, 0), op.span, "this divisor", "other than 0")
         return _elementwise(rule)(b, op)
 
     return handler
@@ -192,7 +197,7 @@ def _select(b: Builder, op: Operation) -> Sequence[Value] | None:
 
 def _affine(combine: Callable[[Expr, Expr], Expr]) -> Handler:
     """Affine expressions do not overflow."""
-    return lambda b, op: [_index(b, reduce(combine, op.attributes["map"](b.numbers(op.operands))))]
+    return lambda b, op: [_index(b, reduce(combine, b.mapped(op, op.attributes["map"], b.numbers(op.operands))))]
 
 
 def _index(b: Builder, value: Expr) -> Int:
@@ -220,7 +225,7 @@ def _assume(b: Builder, op: Operation) -> list[Value]:
     condition = b.integer(op.operands[0]).truth
     b.require(condition, op.span, "this condition", "true")
     if b.is_unknown(condition):
-        b.assume(condition)
+        b.assume(condition, op.span)
     return []
 
 

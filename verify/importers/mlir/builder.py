@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 from verify.importers.mlir.names import Names, identifier
-from verify.importers.mlir.syntax import DYNAMIC, Name, Operation, Region, Type, Unmodelled
+from verify.importers.mlir.syntax import DYNAMIC, AffineMap, Name, Operation, Region, Type, Unmodelled
 from verify.importers.mlir.values import Data, Int, Lanes, Memory, Point, Value, any_value
 from verify.model import expr as ex
 from verify.model.expr import ONE, TRUE, ZERO, Expr, Fault
@@ -41,12 +41,15 @@ class Builder:
         self.block: list[Statement] = []
         self.locals: list[Expr] = []  # loop variables and loaded values, as they were made
         self.assumed: tuple[Expr, ...] = ()  # what holds from here to the end of the region
+        self.promises: set[Branch] = set()  # empty, and assumed to be taken by whoever gets to them
         self.doubts: dict[Branch, Diagnostic] = {}  # warnings that are due unless the branch is always taken
         self.approximations: dict[Expr, Approximation] = {}
         self.grid: dict[str, Expr] = {}
-        self.calls: list[Operation] = [kernel]
+        self.call_sites: list[Operation] = []  # of the calls that are being inlined
+        self.allocated_from: dict[Name, list[Operation]] = {}  # the call sites of each allocation, when first met
         self.mask: Lanes | None = None  # of the `vector.mask` around the operation at hand
-        self._iteration = self.block  # the body of the innermost loop, where loaded values are bound
+        self.iteration = self.block  # the body of the innermost loop, where loaded values are bound
+        self._case = TRUE
         self._simplified: dict[bytes, Expr] = {}
         self._operations = self._depth = 0
 
@@ -123,7 +126,7 @@ class Builder:
             variable = self.names.parameter(origin.operation.rpartition(".")[2], lo, hi, origin.span)
         else:
             variable = self.local(wanted or "value", lo, hi)
-            self._iteration.append(Load(origin.span, variable, ex.const(lo), ex.const(hi + 1)))
+            self.iteration.append(Load(origin.span, variable, ex.const(lo), ex.const(hi + 1)))
         self.approximations[variable] = Approximation(variable, origin.operation, origin.span)
         return Int(variable, bits)
 
@@ -163,13 +166,13 @@ class Builder:
     @contextmanager
     def nested(self, is_loop: bool = False) -> Iterator[list[Statement]]:
         """Gathers the statements of an inner block."""
-        outer = self.block, self._iteration, self.assumed
+        outer = self.block, self.iteration, self.assumed
         self.block = []
-        self._iteration = self.block if is_loop else self._iteration
+        self.iteration = self.block if is_loop else self.iteration
         try:
             yield self.block
         finally:
-            self.block, self._iteration, self.assumed = outer
+            self.block, self.iteration, self.assumed = outer
 
     @contextmanager
     def when(self, condition: Expr, span: Span, doubt: Diagnostic | None = None) -> Iterator[None]:
@@ -205,13 +208,34 @@ class Builder:
             with self.loop("element", span, ZERO, shape[0]) as first, self.each(shape[1:], span) as rest:
                 yield (first, *rest)
 
-    def assume(self, condition: Expr) -> None:
-        """The accesses that follow in this region happen only where the condition holds."""
+    @contextmanager
+    def in_case(self, condition: Expr) -> Iterator[None]:
+        """What is required inside is required only under the condition."""
+        outer, self._case = self._case, ex.all_of(self._case, condition)
+        try:
+            yield
+        finally:
+            self._case = outer
+
+    def mapped(self, op: Operation, affine: AffineMap, operands: Sequence[Expr]) -> Point:
+        for divisor in affine.divisors(operands):
+            self.require(divisor >= 1, op.span, "this divisor", "positive")
+        return affine(operands)
+
+    def promise(self, condition: Expr, span: Span) -> None:
+        """No parameter values are checked that make the condition fail here."""
+        marker = Branch(span, condition, ())
+        self.promises.add(marker)
+        self.block.append(marker)
+
+    def assume(self, condition: Expr, span: Span) -> None:
+        """A promise. Also, the accesses that follow in this region happen only where the condition holds."""
+        self.promise(condition, span)
         self.assumed = (*self.assumed, condition)
 
     def require(self, condition: Expr, span: Span, subject: str, needed: str) -> None:
         """Anything else is undefined. A condition on the inputs is the caller's to keep, so it is assumed."""
-        condition = self.simplify(condition)
+        condition = self.simplify(ex.implies(self._case, condition))
         if condition == TRUE:
             return
         if self.is_unknown(condition):
@@ -219,7 +243,7 @@ class Builder:
         if any(node.op == "apply" or (node.op == "var" and self.is_uniform(node)) for node in nodes(condition)):
             with self.when(condition, span, Diagnostic(f"{subject} is assumed to be {needed}", span)):
                 pass
-            self.assume(condition)
+            self.assume(condition, span)
         else:
             self.insist(condition, span, f"{subject} is not {needed}")
 

@@ -36,7 +36,7 @@ def _if(b: Builder, op: Operation) -> list[Value]:
 
 
 def _affine_if(b: Builder, op: Operation) -> list[Value]:
-    condition = ex.all_of(*op.attributes["condition"](b.numbers(op.operands)))
+    condition = ex.all_of(*b.mapped(op, op.attributes["condition"], b.numbers(op.operands)))
     return _arms(b, op, [(condition, op.regions[0])], op.regions[1])
 
 
@@ -76,8 +76,8 @@ def _for(b: Builder, op: Operation) -> list[Value]:
 
 def _affine_for(b: Builder, op: Operation) -> list[Value]:
     lower, upper, inits = op.segments()
-    start = reduce(ex.maximum, op.attributes["lowerBoundMap"](b.numbers(lower)))
-    stop = reduce(ex.minimum, op.attributes["upperBoundMap"](b.numbers(upper)))
+    start = reduce(ex.maximum, b.mapped(op, op.attributes["lowerBoundMap"], b.numbers(lower)))
+    stop = reduce(ex.minimum, b.mapped(op, op.attributes["upperBoundMap"], b.numbers(upper)))
     return _counted(b, op, start, stop, ex.const(op.attributes["step"]), inits)
 
 
@@ -107,7 +107,7 @@ def _affine_parallel(b: Builder, op: Operation) -> None:
     operands, steps, sides = iter(b.numbers(op.operands)), op.attributes["steps"], []
     for side, tightest in (("lower", ex.maximum), ("upper", ex.minimum)):
         bounds, groups = op.attributes[f"{side}BoundsMap"], op.attributes[f"{side}BoundsGroups"] or []
-        results = iter(bounds(list(islice(operands, bounds.inputs))))
+        results = iter(b.mapped(op, bounds, list(islice(operands, bounds.inputs))))
         sides.append([reduce(tightest, islice(results, n)) for n in groups * (len(steps) if len(groups) == 1 else 1)])
     _nest(b, op, sides[0], sides[1], [*map(ex.const, steps)])
 
@@ -170,13 +170,14 @@ def _trips_by_counter(b: Builder, args: IterArgs, condition: Expr) -> Expr | Non
 
 def _call(b: Builder, op: Operation) -> list[Value]:
     callee = b.symbols.get(op)
-    if callee is None or callee in b.calls or not callee.regions[0].operations:
+    running = [b.kernel, *(b.symbols[site] for site in b.call_sites)]
+    if callee is None or callee in running or not callee.regions[0].operations:
         raise Unmodelled(f"{op.name} @{op.attributes['callee']}", op.span)
-    b.calls.append(callee)
+    b.call_sites.append(op)
     try:
         return b.run(callee.regions[0], [b.values[name] for name in op.operands])
     finally:
-        b.calls.pop()
+        b.call_sites.pop()
 
 
 HANDLERS: dict[str, Handler] = {

@@ -5,7 +5,7 @@ from typing import Literal
 
 from verify.importers.mlir.builder import Builder, Handler
 from verify.importers.mlir.roots import space_of
-from verify.importers.mlir.syntax import Operation, Unmodelled
+from verify.importers.mlir.syntax import Operation, Unmodelled, keyword
 from verify.importers.mlir.values import Int, Value
 from verify.model import expr as ex
 from verify.model.expr import Expr
@@ -60,7 +60,7 @@ def _number(value: Callable[[Builder, int], Expr], is_size: bool = False) -> Han
             holds = b.simplify(number < op.attributes["upper_bound"] + is_size)
             if holds == ex.FALSE or (not b.is_uniform(holds) and op.name != "gpu.global_id"):
                 raise InputError(f"with {b.launch.block_size.lo} threads, this is past its `upper_bound`", op.span)
-            b.assume(holds)
+            b.assume(holds, op.span)
         return [Int(number)]
 
     return handler
@@ -75,7 +75,9 @@ def _emit_barrier(b: Builder, op: Operation, scope: str, spaces: tuple[str | Non
 
 def _barrier(b: Builder, op: Operation) -> None:
     listed = op.attributes.get("address_spaces")
-    _emit_barrier(b, op, op.keyword("scope", "workgroup"), FENCEABLE if listed is None else (*map(space_of, listed),))
+    # Constant memory counts as global where it is read, but a fence on it orders no write.
+    spaces = FENCEABLE if listed is None else tuple(space_of(x) for x in listed if keyword(x) != "constant")
+    _emit_barrier(b, op, op.keyword("scope", "workgroup"), spaces)
 
 
 def _harmless(b: Builder, op: Operation) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from verify.importers.mlir import accesses, arithmetic, control, gpu, vectors, views
 from verify.importers.mlir.builder import Builder
 from verify.importers.mlir.names import Names
+from verify.importers.mlir.premises import premises
 from verify.importers.mlir.roots import Roots, Source, Usage, space_of
 from verify.importers.mlir.syntax import Name, Operation, Unmodelled
 from verify.importers.mlir.values import Data, Int, Memory, Value, any_value
@@ -29,13 +30,17 @@ class Options(NamedTuple):
 
 
 class Translation(NamedTuple):
-    """`doubts` has warnings, each due unless the branch of `draft` that it is under is always taken."""
+    """`doubts` has warnings, each due unless the branch of `draft` that it is under is always taken.
+
+    `facts` about the parameters hold for every kernel, and `premises` are what this one assumes.
+    """
 
     kernel: Kernel
     draft: Kernel
     doubts: dict[Branch, Diagnostic]
     names: Names
     facts: list[Expr]
+    premises: list[Expr]
 
 
 def resolve_symbols(module: Operation) -> dict[Operation, Operation]:
@@ -127,8 +132,10 @@ def _finish(name: str, b: Builder) -> Translation:
     doubts = {
         branch: b.doubts[branch] for branch in draft.statements if isinstance(branch, Branch) and branch in b.doubts
     }
+    assumed = [premise for premise in premises(b) if {x.data for x in variables(premise)} <= used]
     b.names.keep(used)
-    return Translation(replace(draft, buffers=buffers, body=body, approximations=kept), draft, doubts, b.names, facts)
+    kernel = replace(draft, buffers=buffers, body=body, approximations=kept)
+    return Translation(kernel, draft, doubts, b.names, facts, assumed)
 
 
 def _pruned(block: Block, needed: set[Expr]) -> Block:

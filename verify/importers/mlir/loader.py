@@ -3,23 +3,28 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from verify.checks.context import Context
 from verify.hardware.targets import DEFAULT_TARGET
 from verify.importers.mlir.gpu import known_size
 from verify.importers.mlir.kernels import Options, Translation, find_kernels, resolve_symbols, translate
+from verify.importers.mlir.premises import essential
 from verify.importers.mlir.syntax import Operation
 from verify.language.declarations import named_target
 from verify.language.loader import RECURSION_LIMIT
 from verify.language.text import check_size, normalise
 from verify.model import expr as ex
-from verify.model.expr import ONE
-from verify.model.kernel import Kernel, Launch
+from verify.model.expr import ONE, Fault
+from verify.model.kernel import Assert, Kernel, Launch
 from verify.model.source import Diagnostic, InputError
 from verify.model.spec import Claim, Quantity, Spec, Subject, implied_claims
+from verify.model.walk import mentions, variables
 from verify.solver.settings import Settings, Undecided
 
 Threads = tuple[int, int, int]
+
+_NOT_SHARED = object()  # as the meaning of a name
 
 
 def load_mlir(
@@ -48,22 +53,46 @@ def load_mlir(
         name += f"_{len(spec.kernels)}" * any(kernel.name == name for kernel in spec.kernels)
         (x, y, z), warnings = _threads(function, threads)
         launch = Launch((ex.const(x), ex.const(y), ex.const(z)), (ONE, ONE, ONE), spec.target.warp_size)
-        try:
-            done = translate(name, function, launch, symbols, Options(meanings, overrides or {}, positional))
-        except RecursionError:
-            raise InputError("this kernel's operations are chained too deeply", function.span) from None
-        meanings |= done.names.meanings
-        spec = spec._replace(
-            claims=(*spec.claims, *implied_claims(done.kernel), _min_barriers(done.kernel)),
-            parameters=tuple({p.name: p for p in (*spec.parameters, *done.names.parameters.values())}.values()),
-            assumptions=tuple(dict.fromkeys((*spec.assumptions, *done.facts))),
-            tables=tuple(dict.fromkeys((*spec.tables, *done.names.tables.values()))),
-            kernels=(*spec.kernels, done.kernel),
-            settable=spec.settable | done.names.settable,
-        )
-        doubts = _doubts(Context(spec, settings or Settings()), done)
-        spec = spec._replace(warnings=tuple(dict.fromkeys((*spec.warnings, *warnings, *doubts))))
+        while True:
+            try:
+                done = translate(name, function, launch, symbols, Options(meanings, overrides or {}, positional))
+            except RecursionError:
+                raise InputError("this kernel's operations are chained too deeply", function.span) from None
+            # What one kernel assumes must not narrow another's parameters, so it shares none that are narrowed.
+            narrowed = dict.fromkeys(_narrowed(done), _NOT_SHARED)
+            if meanings.keys().isdisjoint(narrowed):
+                break
+            meanings |= {name: _NOT_SHARED for name in narrowed if name in meanings}
+        meanings |= done.names.meanings | narrowed
+        spec = _with_kernel(spec._replace(warnings=(*spec.warnings, *warnings)), done, settings or Settings())
     return spec
+
+
+def _narrowed(done: Translation) -> list[str]:
+    """The parameters of its premises, and those that the grid ties to them."""
+    named = variables(*done.premises)
+    return [x.data for x in (*named, *variables(*(fact for fact in done.facts if mentions(fact, named))))]
+
+
+def _with_kernel(spec: Spec, done: Translation, settings: Settings) -> Spec:
+    spec = spec._replace(
+        parameters=tuple({p.name: p for p in (*spec.parameters, *done.names.parameters.values())}.values()),
+        assumptions=tuple(dict.fromkeys((*spec.assumptions, *done.facts))),
+        tables=tuple(dict.fromkeys((*spec.tables, *done.names.tables.values()))),
+        settable=spec.settable | done.names.settable,
+    )
+    context, kernel = Context(spec, settings), done.kernel
+    assumed = essential(context, done.premises)
+    if assumed is None:
+        fault = Fault("no input meets all that this kernel assumes", kernel.span)
+        broken = Assert(kernel.span, ex.check(ex.TRUE, ex.all_of(*done.premises), fault))
+        kernel = replace(kernel, body=(broken, *kernel.body))
+    return spec._replace(
+        claims=(*spec.claims, *implied_claims(kernel), _min_barriers(kernel)),
+        assumptions=(*spec.assumptions, *(assumed or ())),
+        kernels=(*spec.kernels, kernel),
+        warnings=tuple(dict.fromkeys((*spec.warnings, *_doubts(context, done)))),
+    )
 
 
 def _parse(text: str) -> Operation:

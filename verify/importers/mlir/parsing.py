@@ -150,8 +150,7 @@ class _Reader:
         if isinstance(given, ir.TypeAttr):
             return self.type(given.value)
         if isinstance(given, ir.AffineMapAttr):
-            affine = given.value
-            return AffineMap(tuple(_affine(result, affine.n_dims) for result in affine.results), affine.n_inputs)
+            return _affine_map(given.value)
         if isinstance(given, ir.IntegerSetAttr):
             return _integer_set(given)
         if isinstance(given, ir.DenseElementsAttr):
@@ -181,19 +180,27 @@ def _has_no_effect(op: Any) -> bool:
         return bool(op.has_trait(ir.RecursiveMemoryEffectsTrait))
 
 
-def _affine(given: Any, dimensions: int) -> Expr:
+def _affine_map(given: Any) -> AffineMap:
+    divisors: list[Expr] = []
+    results = tuple(_affine(result, given.n_dims, divisors) for result in given.results)
+    return AffineMap(results, given.n_inputs, tuple(divisor for divisor in divisors if divisor.op != "const"))
+
+
+def _affine(given: Any, dimensions: int, divisors: list[Expr]) -> Expr:
+    """Adds what it divides by to `divisors`."""
     given = given.maybe_downcast()
     if isinstance(given, ir.AffineConstantExpr):
         return ex.const(given.value)
     if isinstance(given, ir.AffineDimExpr | ir.AffineSymbolExpr):
         return affine_input(given.position + (dimensions if isinstance(given, ir.AffineSymbolExpr) else 0))
-    a, b = _affine(given.lhs, dimensions), _affine(given.rhs, dimensions)
+    a, b = _affine(given.lhs, dimensions, divisors), _affine(given.rhs, dimensions, divisors)
     if isinstance(given, ir.AffineAddExpr):
         return a + b
     if isinstance(given, ir.AffineMulExpr):
         return a * b
     if b.hi < 1:
         raise InputError(f"the affine expression `{given}` divides by a number that is not positive")
+    divisors.append(b)
     if isinstance(given, ir.AffineModExpr):
         return a % b
     return a // b if isinstance(given, ir.AffineFloorDivExpr) else ex.ceil_div(a, b)
@@ -202,6 +209,7 @@ def _affine(given: Any, dimensions: int) -> Expr:
 def _integer_set(given: Any) -> AffineMap:
     """The bindings do not give an attribute's set, so its constraints are parsed again, as a map."""
     text, relation = str(given), r" (==|>=) 0"
-    affine = ir.Attribute.parse(re.sub(relation, "", text).replace("affine_set", "affine_map").replace(":", "->")).value
-    sides = zip((_affine(side, affine.n_dims) for side in affine.results), re.findall(relation, text), strict=True)
-    return AffineMap(tuple(ex.eq(side, 0) if sign == "==" else side >= 0 for side, sign in sides), affine.n_inputs)
+    as_map = re.sub(relation, "", text).replace("affine_set", "affine_map").replace(":", "->")
+    affine = _affine_map(ir.Attribute.parse(as_map).value)
+    sides = zip(affine.results, re.findall(relation, text), strict=True)
+    return affine._replace(results=tuple(ex.eq(side, 0) if sign == "==" else side >= 0 for side, sign in sides))

@@ -34,9 +34,14 @@ def space_of(attribute: str) -> Space | None:
 
 
 def element_bits(element: Type | None) -> int:
-    """An `i1` takes a byte. Whether narrower elements are packed is for later passes to say."""
+    """An `i1` takes a byte. Whether narrower elements are packed is for later passes to say.
+
+    A vector is padded to a power of two along its last dimension alone, and no other size is modelled.
+    """
     scalar = element and (element.element or element)
     if not element or not scalar or (scalar.bits % 8 and element.text != "i1") or not element.bits:
+        raise Unmodelled
+    if any((extent or 0).bit_count() != 1 for extent in element.shape[:-1]):
         raise Unmodelled
     return max(8, 1 << (element.bits - 1).bit_length())
 
@@ -144,13 +149,21 @@ class Roots:
         # A layout keeps elements apart, so where no address is asked for, any other does as well.
         layout = _layout(name, span, type_ if regular else type_._replace(strides=None), shape)
         buffer = Buffer(name, space, storage, layout, None, unit, start, span, align_given=True)
-        root = Root(key, buffer, type_.element, True, source.constants)
-        if regular or (key not in self.known.flattened and None in (type_.offset, *(type_.strides or ()))):
+        root = Root(key, buffer, type_.element, True, source.constants, stand_in=not regular)
+        dynamic = None in (type_.offset, *(type_.strides or ()))
+        if regular or (dynamic and key not in self.known.flattened and not overlaps_itself(type_)):
             return _whole(root, shape)
         self.found.flattened.add(key)
         steps = tuple((self._stride(source, axis, stride),) for axis, stride in enumerate(type_.strides or ()))
         offset = self.names.parameter(f"{stem}_offset", 0, MAX_EXTENT, span) if type_.offset is None else type_.offset
-        return Ref(root, self.flat(root, layout.bits), (ex.lift(offset),), steps, shape)
+        # A flat buffer starts at 0, so the base pointer is put far enough in for what lies below it.
+        strides = zip(type_.strides or (), shape, strict=True)
+        below = [
+            ex.const(max(0, -(type_.offset or 0))),
+            *(x * -stride for stride, x in strides if stride and stride < 0),
+        ]
+        base = ex.round_up(ex.add(*below), 256)
+        return Ref(root, self.flat(root, layout.bits), (base + offset,), steps, shape, base)
 
     def _stride(self, source: Source, axis: int, stride: int | None) -> Expr:
         """Not every choice of strides keeps elements apart, so this is an approximation."""
@@ -215,6 +228,17 @@ class Roots:
 
 def _is_regular(type_: Type) -> bool:
     return type_.offset == 0 and all(stride is not None and stride >= 0 for stride in type_.strides or ())
+
+
+def overlaps_itself(type_: Type) -> bool:
+    """Whether its static strides may put two elements in one place. A dynamic extent counts as 2."""
+    axes = zip(type_.strides or (), type_.shape, strict=False)
+    reach = 0
+    for stride, extent in sorted((abs(s), 2 if n is None else n) for s, n in axes if s is not None):
+        if extent > 1 and stride <= reach:
+            return True
+        reach += stride * max(extent - 1, 0)
+    return False
 
 
 def _layout(name: str, span: Span, type_: Type, shape: Point) -> Layout:

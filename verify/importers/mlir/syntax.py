@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any, Literal, NamedTuple
 
 from verify.model.expr import Expr, var
@@ -25,6 +26,14 @@ class Type(NamedTuple):
     space: str = ""
     inputs: int = 0  # of a function
 
+    @property
+    def static_strides(self) -> tuple[int | None, ...]:
+        """A memref's strides, as far as its type says them."""
+        if self.strides is not None:
+            return self.strides
+        inner = [self.shape[axis + 1 :] for axis in range(len(self.shape))]
+        return tuple(None if None in rest else prod(extent or 0 for extent in rest) for rest in inner)
+
 
 @dataclass(frozen=True, eq=False)
 class Name:
@@ -40,9 +49,13 @@ class AffineMap(NamedTuple):
 
     results: tuple[Expr, ...]
     inputs: int
+    symbolic_divisors: tuple[Expr, ...] = ()
 
     def __call__(self, operands: Sequence[Expr]) -> tuple[Expr, ...]:
         return tuple(map(substitution({affine_input(i): x for i, x in enumerate(operands)}), self.results))
+
+    def divisors(self, operands: Sequence[Expr]) -> tuple[Expr, ...]:
+        return self._replace(results=self.symbolic_divisors)(operands)
 
 
 def affine_input(position: int) -> Expr:

@@ -77,7 +77,7 @@ class Data(NamedTuple):
 class Root:
     """An allocation or an argument. The bounds of a `given` one are not the kernel's to keep.
 
-    `key` is the same in each translation of a file.
+    `key` is the same in each translation of a file. A `stand_in` buffer does not have the real strides.
     """
 
     key: object
@@ -85,6 +85,7 @@ class Root:
     element: Type
     given: bool
     constants: tuple[int, ...] | None = None
+    stand_in: bool = False
 
 
 class Ref(NamedTuple):

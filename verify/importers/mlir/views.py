@@ -3,22 +3,29 @@
 from collections.abc import Callable, Sequence
 
 from verify.importers.mlir.builder import Builder, Handler
-from verify.importers.mlir.roots import ALIGN, Source, element_bits, space_of
+from verify.importers.mlir.roots import ALIGN, Source, element_bits, overlaps_itself, space_of
 from verify.importers.mlir.syntax import DYNAMIC, INDEX_BITS, Name, Operation, Type, Unmodelled
-from verify.importers.mlir.values import Int, Memory, Point, Ref, Value, pick
+from verify.importers.mlir.values import Data, Int, Memory, Point, Ref, Value, pick
 from verify.model import expr as ex
 from verify.model.expr import ONE, ZERO, Expr
 from verify.model.kernel import Opaque
-from verify.model.walk import variables
+from verify.model.walk import nodes, substitute, variables
 
 WIDE = 1 << 32
+SMALL = 1 << 16
 
 
 def coordinate(index: Int, ref: Ref) -> Expr:
     """The index as a number. Into an argument, one that grows with an unbounded value is taken not to overflow
-    64 bits: long before it did, it would have left the bounds that such an access is assumed to keep."""
+    64 bits: long before it did, it would have left the bounds that such an access is assumed to keep.
+    That does not go for one that may overflow when its inputs are small, as a hash does."""
     if ref.root.given and index.bits == INDEX_BITS and any(x.hi - x.lo > WIDE for x in variables(index.value)):
-        return index.value
+        inputs = [x for x in nodes(index.value) if x.op in ("var", "apply") and x.hi - x.lo > SMALL]
+        small = {
+            x: ex.var(f"small.{i}", max(x.lo, min(x.hi, -1)), min(x.hi, max(x.lo, 1))) for i, x in enumerate(inputs)
+        }
+        if ex.magnitude_bits(substitute(index.value, small)) < INDEX_BITS:
+            return index.value
     return index.signed
 
 
@@ -32,6 +39,9 @@ def allocation(b: Builder, name: Name, dynamic: Sequence[Name] = (), align: int 
     if space is None or not all(map(b.is_constant, shape)):
         raise Unmodelled
     space = "shared" if space == "shared" else "private"
+    if space == "shared" and b.allocated_from.setdefault(name, [*b.call_sites]) != b.call_sites:
+        # Inlining gives each call its own memory, and lowering the helper first gives them one.
+        b.block.append(Opaque(name.span, "an allocation in a helper with several calls"))
     return Memory.of(b.roots.allocated(name, name.text or "alloc", name.span, name.type, space, shape, align))
 
 
@@ -41,16 +51,17 @@ def _alloc(b: Builder, op: Operation) -> list[Value]:
 
 def _dynamic_shared(b: Builder, op: Operation) -> list[Value]:
     """Its size is the launch's to say, so it is like an argument."""
+    _beside_arguments(b, op, op.name)
     source = Source(op.name, "dynamic_shared", "dynamic_shared", op.span, op.results[0].type, "shared", pooled=False)
     return [Memory.of(b.roots.given(source))]
 
 
-def _argument_that_may_be(b: Builder, workgroup_global: Operation) -> str | None:
-    """A caller in another module can pass a public global to a `func.func`. A launch cannot."""
-    if b.kernel.name != "func.func" or workgroup_global.attributes.get("sym_visibility") == "private":
-        return None
+def _beside_arguments(b: Builder, op: Operation, what: str) -> None:
+    """For workgroup memory that a caller can name too, and so pass to a `func.func`. A launch cannot."""
     sources = (use.source for use in b.roots.known.uses.values())
-    return next((x.name for x in sources if x.is_argument and x.pooled and x.space in ("shared", "generic")), None)
+    argument = next((x for x in sources if x.is_argument and x.pooled and x.space in ("shared", "generic")), None)
+    if argument and b.kernel.name == "func.func":
+        b.block.append(Opaque(op.span, f"{what}, which %{argument.name} may overlap"))
 
 
 def _get_global(b: Builder, op: Operation) -> list[Value]:
@@ -60,8 +71,8 @@ def _get_global(b: Builder, op: Operation) -> list[Value]:
     space, span, attributes = space_of(type_.space), declaration.span, declaration.attributes
     if space is None or 0 in type_.shape:
         raise Unmodelled
-    if space == "shared" and (argument := _argument_that_may_be(b, declaration)):
-        b.block.append(Opaque(op.span, f"{op.name} @{name}, which %{argument} may overlap"))
+    if space == "shared" and attributes.get("sym_visibility") != "private":
+        _beside_arguments(b, op, f"{op.name} @{name}")
     if space in ("shared", "private"):
         align = attributes.get("alignment", ALIGN)
         return [Memory.of(b.roots.allocated(declaration, name, span, type_, space, _shape(b, type_, ()), align))]
@@ -73,7 +84,10 @@ def _get_global(b: Builder, op: Operation) -> list[Value]:
 
 def _view_by(rule: Callable[[Builder, Operation, Ref], Ref]) -> Handler:
     def handler(b: Builder, op: Operation) -> list[Value]:
-        options = [(condition, rule(b, op, ref)) for condition, ref in b.memory(op.operands[0]).options]
+        options = []
+        for condition, ref in b.memory(op.operands[0]).options:
+            with b.in_case(condition):
+                options.append((condition, rule(b, op, ref)))
         return [Memory.among([(c, ref.with_numbers([*map(b.simplify, ref.numbers)])) for c, ref in options])]
 
     return handler
@@ -88,7 +102,24 @@ def _cast(b: Builder, op: Operation, ref: Ref) -> Ref:
         raise Unmodelled
     shape = tuple(old if new is None else ex.const(new) for old, new in zip(ref.shape, type_.shape, strict=True))
     b.require(ex.all_of(*map(ex.eq, ref.shape, shape)), op.span, "this memref's shape", "that of its new type")
-    return ref._replace(shape=shape)
+    return _with_static_layout(b, op, ref._replace(shape=shape))
+
+
+def _with_static_layout(b: Builder, op: Operation, ref: Ref) -> Ref:
+    """Code goes by the offset and strides that a cast's new type states, so they must be the real ones."""
+    old, new = op.operands[0].type, op.results[0].type
+    before = (old.offset, *old.static_strides) if old.kind == "memref" else (None,) * (len(new.shape) + 1)
+    stated = {i: x for i, x in enumerate((new.offset, *new.static_strides)) if x is not None and before[i] is None}
+    if ref.root.stand_in and ref.buffer is ref.root.buffer:
+        if not stated or not overlaps_itself(new):
+            return ref  # one layout that keeps elements apart does as well as another
+        ref = b.roots.flattened(ref)
+    offset, *strides = map(ref.buffer.layout.at, (ref.origin, *ref.steps))
+    matter = [ex.TRUE, *(extent > 1 for extent in ref.shape)]
+    real = [offset - ref.base, *strides]
+    same = ex.all_of(*(ex.implies(matter[i], ex.eq(real[i], number)) for i, number in stated.items()))
+    b.require(same, op.span, "this memref's layout", "that of its new type")
+    return ref
 
 
 def _slices(b: Builder, op: Operation, ref: Ref) -> list[Point]:
@@ -171,7 +202,8 @@ def _view(b: Builder, op: Operation, ref: Ref) -> Ref:
     if bits // 8 > ref.root.buffer.align.lo:
         raise Unmodelled
     aligned = ex.eq(start % (bits // 8), 0)
-    if b.is_unknown(aligned):
+    compound = type_.element and (type_.element.kind == "other" or len(type_.element.shape) > 1)
+    if b.is_unknown(aligned) or (compound and b.simplify(aligned) != ex.TRUE):  # which needs less alignment
         raise Unmodelled
     b.require(aligned, op.span, "the start of this view", f"a multiple of its elements' {bits // 8} bytes")
     first = start // (bits // 8)
@@ -188,7 +220,16 @@ def _metadata(b: Builder, op: Operation) -> list[Value]:
     def number(position: int) -> Int:
         return Int(b.simplify(memory.number(lambda ref: numbers(ref)[position])), exact=True)
 
-    return [base, *map(number, range(len(op.results) - 1))]
+    def stride(axis: int, static: int | None) -> Int:
+        """A dimension of 1 has no say in an address, and views do not keep track of its stride."""
+        if static is not None:
+            return Int(ex.const(static))
+        if any(ref.shape[axis] == ONE for _, ref in memory.options):
+            return b.unknown_int(INDEX_BITS, Data(op.name, op.span))
+        return number(1 + len(statics) + axis)
+
+    statics = op.operands[0].type.static_strides
+    return [base, *map(number, range(1 + len(statics))), *(stride(*item) for item in enumerate(statics))]
 
 
 def _dim(b: Builder, op: Operation) -> list[Value]:
