@@ -107,6 +107,23 @@ def test_formulas_are_what_a_person_would_write(emit, layout, formula):
     assert f"{{ return {formula}; }}" in emit(f"layout L : {layout}")
 
 
+def test_a_parameter_does_not_hide_a_builtin_that_the_python_calls(emit):
+    text = (
+        "param range in 1..3; param R in 1..=64; param C in 1..=64\nlayout L : f32[R, C] = (r, c) -> r * C + c ^ range"
+    )
+    source = emit(text, "--lang", "python")
+    assert " in range(" in source
+    assert module_of(source)["L_slots"](1, 4, 8) == 32
+
+
+def test_what_only_a_needless_clamp_used_is_not_declared():
+    x, y = ex.var("x", 0, 9), ex.var("y", 0, 9)
+    small = (x * y + 1) % 7
+    facts = Facts(context_of("layout L : f32[1] = row_major").prover, y + 9 >= small * small + x)
+    printed = print_expression(ex.maximum(y + 9, small * small + x), {"x": "x", "y": "y"}, lambda: "t", facts, INT)
+    assert printed == ((), "y + 9")
+
+
 def test_a_shortening_that_is_not_proved_equal_is_not_used(monkeypatch):
     context = context_of("layout L : f32[32, 32] = padded(32: +1)")
     layout = context.spec.layouts[0]

@@ -34,7 +34,7 @@ def taken_in_cpp(name: str) -> bool:
 
 
 def taken_in_python(name: str) -> bool:
-    return keyword.iskeyword(name) or name in ("min", "max")
+    return keyword.iskeyword(name) or name in ("min", "max", "range")
 
 
 class Names:

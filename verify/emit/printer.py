@@ -5,6 +5,7 @@ type at a time, and each value that the text computes, to the partial sums, is s
 C's own `/` and `%` appear only where the dividend is shown not to be negative.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -70,18 +71,26 @@ def print_expression(
     named = _worth_a_name(order)
     guards = _guards(order, named)
     printer = _Printer(names, facts, integer)
-    steps = []
+    steps = {}
     for node in order:
         printer.where = guards[node]
         text = printer.text(node)
         if node in named:
             kind = "" if integer is None else "const bool " if node.boolean else f"const {integer.name} "
             name = fresh()
-            steps.append(f"{kind}{name} = {text.code}{';' if integer else ''}")
+            steps[name] = f"{kind}{name} = {text.code}{';' if integer else ''}"
             text = Text(name)
         printer.texts[node] = text
     printer.where = TRUE
-    return Printed(tuple(steps), printer.operand(root))
+    result = printer.operand(root)
+    needed = words_of(result)  # a clamp that is left out may have been a step's only use
+    for name in reversed(steps):
+        needed |= words_of(steps[name]) if name in needed else set()
+    return Printed(tuple(step for name, step in steps.items() if name in needed), result)
+
+
+def words_of(*code: str) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(code)))
 
 
 def _worth_a_name(order: Sequence[Expr]) -> set[Expr]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from verify.emit.exports import Function, Group, parameters_of
 from verify.emit.facts import Facts
 from verify.emit.names import Names, identifier, taken_in_cpp, taken_in_python
-from verify.emit.printer import HELPERS, INT, LONG, UNSIGNED_LONG, Integer, TooWide, print_expression
+from verify.emit.printer import HELPERS, INT, LONG, UNSIGNED_LONG, Integer, TooWide, print_expression, words_of
 from verify.model.expr import Expr
 from verify.model.source import InputError
 from verify.model.spec import Spec
@@ -141,13 +141,14 @@ def _body(spec: Spec, function: Function, integer: Integer | None, slots_of: Cal
         steps += text.steps
         return text.result
 
-    for variable in [*(variable for _, variable in function.arguments), *function.parameters]:
+    inputs = [*(variable for _, variable in function.arguments), *function.parameters]
+    for variable in inputs:
         printed(variable, function.facts, [])  # an argument must fit even where it is not used
     sweeps = [(names[x.data], printed(extent, Facts(function.facts.prover), before)) for x, extent in function.sweeps]
     steps: list[str] = []
     result = printed(function.value, function.facts, steps)
-    arguments = [(names[variable.data], variable in used) for _, variable in function.arguments]
-    arguments += [(names[parameter.data], True) for parameter in function.parameters]
+    words = words_of(*before, *(stop for _, stop in sweeps), *steps, result)
+    arguments = [(names[variable.data], names[variable.data] in words) for variable in inputs]
     return _Body(arguments, before, sweeps, steps, result, scope.fresh("greatest"))
 
 
