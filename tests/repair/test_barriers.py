@@ -38,6 +38,12 @@ CASES = {
     "one warp's branch": "if warp == 0 { | write s[tid] | +warp_barrier | read s[31 - tid] | }",
     "else if": """if M == 0 { | read t[0] | } else if M == 1 { | write s[tid] | } | +barrier | read s[63 - tid]""",
     "before a return": "write s[tid] | +barrier | if tid > M { return } | read s[63 - tid]",
+    "moved above a return": "write s[tid] | +barrier | if tid >= 32 { return } | -barrier | read s[63 - tid]",
+    "a warp's, past a return": "write s[tid] | +barrier | if warp == 1 { return } | -warp_barrier | read s[63 - tid]",
+    "a return opens the branch": """if M > 3 { | write s[tid] | } | +barrier | if M > 5 { | if tid > M { return }
+        | -barrier | read s[63 - tid] | }""",
+    "the warp's is cheaper": "write s[tid] | warp_barrier | -barrier | read s[tid ^ 1]",
+    "in either order": "write s[tid] | -barrier | warp_barrier | read s[tid ^ 1]",
     "after the wait": "async write s[tid] | -barrier | commit | wait 0 | +barrier | read s[63 - tid]",
     "wrong space": "write s[tid] | -b: barrier(global) | +b: barrier | read s[63 - tid]",
     "too small a scope": "write s[tid] | -warp_barrier | +barrier | read s[63 - tid]",

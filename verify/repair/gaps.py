@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from verify.checks.context import Context
@@ -57,7 +58,7 @@ def saturate(context: Context, kernel: Kernel) -> Saturated:
     def is_uniform(barrier: Barrier, statement: Statement, after: bool) -> bool:
         """With `after`, threads that return inside the statement are missing too."""
         guard = simplify(guards[statement])
-        returns = after and any(isinstance(inner, Return) for inner in flatten((statement,)))
+        returns = after and _may_return(statement)
         if not returns and (guard == TRUE or not mentions(guard, [kernel.launch.tid])):
             return True
         if returns or (guard, barrier.scope) not in known:
@@ -114,13 +115,16 @@ def _rebuilt(kernel: Kernel, change: Callable[[Statement], list[Statement | None
 
 
 def _gaps(block: Block) -> Iterator[Gap]:
-    """One for each stretch between statements that bear on order: within one, all places order the same."""
+    """One for each stretch between statements that bear on order.
+
+    All places of a stretch order the same, up to a `return`. Fewer threads reach those after it.
+    """
     marks = [at for at, statement in enumerate(block) if _bears_on_order(statement)]
     for start, stop in zip([-1, *marks], [*marks, len(block)], strict=True) if marks else ():
-        stretch = block[start + 1 : stop]
+        stretch = tuple(takewhile(lambda statement: not _may_return(statement), block[start + 1 : stop]))
         beside = tuple(statement for statement in stretch if isinstance(statement, Barrier))
         if start < 0:
-            yield Gap(block[stop], False, beside)
+            yield Gap(block[len(stretch)], False, beside)
         else:
             commits = next(
                 (n for n, statement in enumerate(stretch) if not isinstance(statement, Commit)), len(stretch)
@@ -140,6 +144,10 @@ def _gaps_inside(statement: Statement) -> Iterator[Gap]:
             yield from _gaps_inside(otherwise[0])
         else:
             yield from _gaps(otherwise)
+
+
+def _may_return(statement: Statement) -> bool:
+    return any(isinstance(inner, Return) for inner in flatten((statement,)))
 
 
 def _bears_on_order(statement: Statement) -> bool:

@@ -82,7 +82,9 @@ class Placement:
         costs = []
         for identity, barrier in self.barriers.items():
             gap, depth = self.gaps.get(identity), len(places[barrier].loops)
-            look = (not gap.beside) + (not gap.after) + (barrier.scope == "warp") if gap else 0
+            look = int(barrier.scope == "block")  # of two that are there, the warp's is the cheaper to run
+            if gap:
+                look = (not gap.beside) + (not gap.after) + (barrier.scope == "warp")
             costs.append(((scale + bool(gap)) * scale ** (deepest + 1) + scale**depth) * scale + look)
         return costs
 
