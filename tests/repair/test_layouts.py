@@ -82,6 +82,22 @@ def test_a_shape_with_parameters_is_repaired_for_all_their_values(parameter, sha
     assert_holds(f"{fixed(text).text}\nprove conflict_free(k)\nprove bijective(TileT)")
 
 
+@pytest.mark.parametrize(
+    ("buffer", "body", "expected"),
+    [
+        ("f32[N, N]", "write t[i, tid]; warp_barrier; read t[tid, i]", "padded(N: +(1 - N % 2))"),
+        (
+            "f32[32, 4 * N]",
+            "read t[tid, 4 * i +: 4]; read t[0, 4 * tid +: 4]",
+            "padded(4 * N: +((12 - (4 * N) % 8) % 8))",
+        ),
+    ],
+)
+def test_a_pad_follows_a_row_whose_length_is_a_parameter(buffer, body, expected):
+    text = f"param N in 32..=64\nkernel k {{ threads 32; shared t : {buffer}; for i in 0..N {{ {body}; barrier }} }}"
+    assert encodings(fixed(f"{text}\nprove conflict_free(k)")) == [expected]
+
+
 def test_a_conflict_that_the_samples_miss_is_learned_from_the_checker():
     body = "for i in 0..100000 { if i == 77777 { read t[tid, 0] }; read t[i == 54321 ? tid : 1, tid] }"
     repair = fixed(f"kernel k {{ threads 32; shared t : f32[32, 32]; {body} }}\nprove conflict_free(k)")

@@ -65,6 +65,7 @@ class Families:
             pairs = ((a, b) for a, b in combinations(pads, 2) if a[0] != b[0])
             found += [base._replace(pads=pair) for pair in islice(pairs, MAX_PAIRS)]
             if self.varies:
+                found += self._pitches(base)
                 continue
             if self.spans_stages:
                 plain = [base, *self._named_swizzles(base)]
@@ -156,6 +157,13 @@ class Families:
             amounts = self._amounts(interval or self._row(base))
             if amounts and self.keeps_runs(base._replace(pads=((interval, amounts[0]),))):
                 yield from ((interval, amount) for amount in amounts)
+
+    def _pitches(self, base: Form) -> Iterator[Form]:
+        """Pads that follow the length of a row, such as the one that makes it odd."""
+        step = max(self.granule, self.word)
+        for bits in range(log2(step) + 1, log2(self.line) + 1) if len(self.shape) > 1 else ():
+            for remainder in range(0, 1 << bits, step):
+                yield base._replace(pads=((ROW, remainder),), modulus=1 << bits)
 
     def _amounts(self, interval: int) -> list[int]:
         """What can follow an interval and leave the next one aligned."""

@@ -38,13 +38,17 @@ class Key(NamedTuple):
 
 class Form(NamedTuple):
     """`digits` go from the fastest to the slowest. `widen` lengthens the fastest before any key applies,
-    and `tail` adds slots at the end, which moves the stages of a buffer against each other."""
+    and `tail` adds slots at the end, which moves the stages of a buffer against each other.
+
+    With a `modulus`, a pad is instead the remainder that its interval is brought to. So rows of any length
+    that the parameters give start on the same banks."""
 
     digits: tuple[Digit, ...]
     keys: tuple[Key, ...] = ()
     pads: tuple[tuple[int, int], ...] = ()
     widen: int = 0
     tail: int = 0
+    modulus: int = 0
 
     @property
     def order(self) -> tuple[int, ...] | None:
@@ -70,7 +74,7 @@ class Form(NamedTuple):
     @property
     def complexity(self) -> tuple[bool, int]:
         parts = len(self.digits) + len(self.keys) + len(self.pads)
-        return self.name is None, parts + bool(self.widen) + bool(self.tail)
+        return self.name is None, parts + bool(self.widen) + bool(self.tail) + bool(self.modulus)
 
     def strides(self, shape: Shape) -> list[int]:
         """One for each digit, and last the length of the whole."""
@@ -79,11 +83,16 @@ class Form(NamedTuple):
             strides.append(strides[-1] * digit.size(shape))
         return strides
 
+    def _gaps(self, row: int) -> list[tuple[int, int]]:
+        """Each interval and the slots that follow it, where rows have this length."""
+        pads = [(interval or row, pad) for interval, pad in self.pads]
+        return [(interval, (pad - interval) % self.modulus) for interval, pad in pads] if self.modulus else pads
+
     def bind(self, shape: Shape) -> Offset:
         strides = self.strides(shape)
         digits = [(d.axis, d.low, d.size(shape), stride) for d, stride in zip(self.digits, strides, strict=False)]
         keys = [(key.source, key.shift, (1 << key.bits) - 1, key.target) for key in self.keys]
-        pads = [(interval or strides[1], pad) for interval, pad in self.pads]
+        pads = self._gaps(strides[1])
 
         def offset(x: Sequence[int]) -> int:
             index = 0
@@ -105,7 +114,7 @@ class Form(NamedTuple):
         if not self.keys or (not self.widen and count % self.span == 0):
             strides = self.strides(shape)
             last = strides[-1] - 1 - self.widen
-            return last + sum([last // (interval or strides[1]) * pad for interval, pad in self.pads]) + 1 + self.tail
+            return last + sum([last // interval * pad for interval, pad in self._gaps(strides[1])]) + 1 + self.tail
         offset = self.bind(shape)
         return max(offset(self._coordinate(n, shape)) for n in range(max(count - self.span, 0), count)) + 1 + self.tail
 

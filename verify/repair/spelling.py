@@ -18,7 +18,7 @@ def encoding_text(form: Form, extents: Sequence[str], shape: Shape | None, taken
     if form.widen:
         sizes[0] = str(int(sizes[0]) + form.widen) if sizes[0].isdigit() else f"({sizes[0]} + {form.widen})"
     if form.name:
-        text = _named(form, pads)
+        text = _named(form, [(interval, _amount(interval, pad, form.modulus)) for interval, pad in pads])
     else:
         names = _coordinates(len(extents), taken)
         text = f"({', '.join(names)}) -> {_formula(form, names, sizes, pads, shape)}"
@@ -43,7 +43,16 @@ def _size(digit: Digit, extents: Sequence[str]) -> str:
     return str(int(whole) // digit.low) if whole.isdigit() else f"({whole} / {digit.low})"
 
 
-def _named(form: Form, pads: Sequence[tuple[str, int]]) -> str:
+def _amount(interval: str, pad: int, modulus: int) -> str:
+    """A remainder of a negative number is undefined, so none is taken."""
+    if not modulus:
+        return str(pad)
+    if pad == modulus - 1:
+        return f"({pad} - {interval} % {modulus})"
+    return f"(({pad + modulus} - {interval} % {modulus}) % {modulus})"
+
+
+def _named(form: Form, pads: Sequence[tuple[str, str]]) -> str:
     order = [digit.axis for digit in form.digits]
     arguments = [f"{interval.removeprefix('(').removesuffix(')')}: +{pad}" for interval, pad in pads]
     for key in form.keys:
