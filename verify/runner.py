@@ -37,12 +37,12 @@ class Job(NamedTuple):
         """Standard input has no suffix, and is MLIR if it comes with threads."""
         return self.file.lower().endswith(".mlir") or (self.file == STDIN and self.threads is not None)
 
-    def load(self, positional: bool = False) -> Spec:
-        """Raises `InputError`. `positional` names an MLIR kernel's parameters by the place of their argument."""
+    def load(self, only: str | None = None) -> Spec:
+        """Raises `InputError`. Of an MLIR file, `only` picks one kernel, named as a comparison needs it."""
         if self.is_mlir:
             from verify.importers.mlir.loader import load_mlir
 
-            return load_mlir(self.text, self.threads, self.target, self.overrides, self.settings, positional)
+            return load_mlir(self.text, self.threads, self.target, self.overrides, self.settings, only)
         return load_spec(self.text, self.target, self.overrides, self.settings)
 
 

@@ -21,8 +21,8 @@ class Comparison(NamedTuple):
     side: Literal["before", "after"] = "after"
 
 
-def compare(name: str, before: Context, after: Context, alike: Callable[[], tuple[Context, Spec]]) -> Comparison:
-    """`alike` gives both files again, with the same names for the same parameters."""
+def compare(name: str, before: Context, after: Context, alike: Callable[[str], tuple[Context, Spec]]) -> Comparison:
+    """`alike` gives the kernel of both files again, with the same names for the same parameters."""
     kernels = [_kernel(context.spec, name) for context in (before, after)]
     if kernels[0] is None or kernels[1] is None:
         side: Literal["before", "after"] = "before" if kernels[0] else "after"
@@ -32,9 +32,11 @@ def compare(name: str, before: Context, after: Context, alike: Callable[[], tupl
         return Comparison(old._replace(reason=f"before the change, {old.reason}"), "before")
     if new.verdict == "unknown":
         return Comparison(new._replace(reason=f"after the change, {new.reason}"))
+    if old.proved and not new.proved and kernels[0].one_block and before.spec.assumptions:
+        return Comparison(_on_old_inputs(name, *alike(name)) or new)
     if old.proved or new.proved:
         return Comparison(new)
-    return Comparison(_both_race(name, *alike()), "before")
+    return Comparison(_both_race(name, *alike(name)), "before")
 
 
 def _kernel(spec: Spec, name: str) -> Kernel | None:
@@ -53,6 +55,26 @@ def _race_free(context: Context, kernel: Kernel) -> Outcome:
     return outcome
 
 
+def _on_old_inputs(name: str, before: Context, after: Spec) -> Outcome | None:
+    """A pass may fold away the operation that ruled some inputs out. None if it races on the others too."""
+    kernel = _kernel(after, name)
+    assert kernel is not None
+    if {*before.spec.assumptions} <= {*after.assumptions}:
+        return None
+    both = _merged(after, before.spec)._replace(assumptions=(*after.assumptions, *before.spec.assumptions))
+    if _race_free(Context(both, before.settings), kernel).verdict == "refuted":
+        return None
+    return Outcome("unknown", reason="after the change it races, but perhaps only on inputs that it ruled out before")
+
+
+def _merged(spec: Spec, other: Spec) -> Spec:
+    """With the inputs that only the other has."""
+    return spec._replace(
+        parameters=tuple({p.name: p for p in (*other.parameters, *spec.parameters)}.values()),
+        tables=tuple({table.name: table for table in (*other.tables, *spec.tables)}.values()),
+    )
+
+
 def _both_race(name: str, context: Context, after: Spec) -> Outcome:
     """Each pair that collides and was ordered must still be: only the old barriers may not order any."""
     old, new, before = _kernel(context.spec, name), _kernel(after, name), context.spec
@@ -68,11 +90,7 @@ def _both_race(name: str, context: Context, after: Spec) -> Outcome:
     if pairing.adds_order and any(access.buffer.space == "generic" for access in old.accesses):
         return _unpaired("they have generic memory, and barriers were added or moved")
 
-    both = before._replace(
-        parameters=tuple({p.name: p for p in (*after.parameters, *before.parameters)}.values()),
-        tables=tuple({table.name: table for table in (*after.tables, *before.tables)}.values()),
-    )
-    context = Context(both, context.settings)  # a new barrier may rest on a parameter that had no use
+    context = Context(_merged(before, after), context.settings)  # a new barrier may rest on a parameter that had no use
 
     def check(kernel: Kernel) -> Outcome:
         return context.outcome(_keeps_order, kernel)

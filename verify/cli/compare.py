@@ -92,9 +92,8 @@ def _reports(options: argparse.Namespace) -> list[FileReport]:
     settings = before[0].settings
     contexts = {"before": Context(before[1], settings), "after": Context(after[1], settings)}
 
-    def alike() -> tuple[Context, Spec]:
-        positional = not options.overrides
-        return Context(before[0].load(positional), settings), after[0].load(positional)
+    def alike(name: str) -> tuple[Context, Spec]:
+        return Context(before[0].load(name), settings), after[0].load(name)
 
     results: dict[str, list[Result]] = {"before": [], "after": []}
     try:

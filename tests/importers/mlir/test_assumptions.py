@@ -6,6 +6,7 @@ from tests.importers.mlir.support import as_spec, check, kernel, summary
 
 UNDEFINED, OUTSIDE = "refuted well_defined", "refuted in_bounds"
 SMALL = '%small = arith.cmpi ult, %n, %c64 : index\ncf.assert %small, "small"\n'
+BIG = '%f = arith.cmpi ugt, %n, %c99 : index\ncf.assert %f, "big"\n'
 SHIFTED = "%i = arith.addi %t, %n : index\nmemref.store %x, %a[%i] : SM\n"
 STRIDING = "scf.for %k = %t to %n step %c64 { gpu.barrier }"
 WHOLE_BLOCKS = '%r = arith.remui %n, %c64 : index\n%f = arith.cmpi eq, %r, %c0 : index\ncf.assert %f, "whole"\n'
@@ -21,13 +22,38 @@ def divided(divisors):
     %q = arith.remui %v, %d : vector<2xindex>"""
 
 
-def sign_of(flags):
+def hoisted(flags):
+    """The product overflows only for inputs that do not use it, and those race."""
+    return f"""%y = arith.muli %n, %c4 {flags} : index
+    %huge = arith.cmpi sgt, %n, %c{1 << 62} : index
+    %i = arith.select %huge, %c0, %t : index
+    memref.store %x, %a[%i] : SM"""
+
+
+def rows_by_shift(flags):
     return f"""%u = arith.index_cast %n : index to i32
-    %y = arith.muli %u, %w4 {flags} : i32
-    %z = arith.shrsi %y, %w31 : i32
-    %j = arith.addi %z, %w1 : i32
-    %i = arith.index_cast %j : i32 to index
-    %e = memref.load %a[%i] : SM"""
+    %y = arith.shli %u, %w6 {flags} : i32
+    %z = arith.shrsi %y, %w6 : i32
+    %f = arith.cmpi ne, %z, %u : i32
+    scf.if %f {{ memref.store %x, %a[%c0] : SM }}"""
+
+
+def zero_at(variable, value):
+    return f"""%s = arith.subi {variable}, %c{value} : index
+    %d = arith.muli %s, %n : index
+    %q = arith.divui %c64, %d : index
+    memref.store %x, %a[%t] : SM"""
+
+
+def lane(position):
+    return f"""%v = vector.broadcast %t : index to vector<4xindex>
+    %j = arith.remui %t, %c{position} : index
+    %i = vector.extract %v[%j] : index from vector<4xindex>
+    memref.store %x, %a[%i] : SM"""
+
+
+def in_grid(blocks):
+    return f"%all = gpu.grid_dim x upper_bound {blocks}\n" + bounded(1000)
 
 
 def bounded(blocks):
@@ -51,13 +77,23 @@ CASES = {
         OUTSIDE,
         f"%c = arith.cmpi ne, %n, %c7 : index\nscf.if %c {{ }} else {{\n{SMALL}}}\n{SHIFTED}",
     ),
-    "no input meets both": (
-        UNDEFINED,
-        SMALL + '%f = arith.cmpi ugt, %n, %c99 : index\ncf.assert %f, "big"\n' + SHIFTED,
-    ),
+    "no input meets both": (UNDEFINED, SMALL + BIG + SHIFTED),
     "a bound on blocks": (0, bounded(4)),
     "a loose bound on blocks": ("refuted uniform", bounded(5)),
-    "no signed wrap": (0, sign_of("overflow<nsw>")),
+    "a bound on the grid": (0, in_grid(4)),
+    "a loose bound on the grid": ("refuted uniform", in_grid(5)),
+    "through an input with no other use": (
+        0,
+        SHIFTED + '%f = arith.cmpi ule, %n, %m : index\ncf.assert %f, "less"\n' + SMALL.replace("%n", "%m"),
+    ),
+    "an overflow that goes unused": ("refuted race_free", hoisted("overflow<nsw>")),
+    "a shift that wraps": ("refuted race_free", rows_by_shift("")),
+    "a shift that does not": (0, rows_by_shift("overflow<nsw>")),
+    "one thread always divides by 0": (UNDEFINED, zero_at("%t", 5)),
+    "no thread does": (0, zero_at("%t", 64)),
+    "one iteration always does": (UNDEFINED, f"scf.for %k = %c0 to %c4 step %c1 {{\n{zero_at('%k', 1)}}}"),
+    "an iteration that need not run": (0, f"scf.for %k = %c0 to %m step %c1 {{\n{zero_at('%k', 1)}}}"),
+    "a lane that exists": (0, lane(4)),
     "vector divisors": (0, divided("1, 2")),
     "a vector divisor of 0": (UNDEFINED, divided("1, 0")),
     "an affine divisor of 0": (UNDEFINED, "%i = affine.apply affine_map<(d)[s] -> (d floordiv s)>(%t)[%c0]"),
@@ -70,6 +106,56 @@ def test_the_kernel_and_its_spec_give_the_answer(name):
     answer, body = CASES[name]
     text = kernel(body, "%n: index, %m: index")
     assert summary(check(text)) == summary(as_spec(text)) == answer
+
+
+LOADED = "%n = memref.load %g[%c0] : memref<4xindex, GL>\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "body"),
+    [
+        ("refuted uniform", STRIDING),
+        (0, WHOLE_BLOCKS + STRIDING),
+        (OUTSIDE, SHIFTED),
+        (0, SHIFTED + SMALL),
+        (UNDEFINED, SMALL + BIG + SHIFTED),
+        ("refuted race_free", SMALL + SHIFTED + "%e = memref.load %a[%p] : SM"),
+    ],
+)
+def test_an_assumption_on_a_loaded_value_counts_as_one_on_an_argument(answer, body):
+    text = kernel(LOADED + body, "%g: memref<4xindex, GL>")
+    assert summary(check(text)) == summary(as_spec(text)) == answer
+
+
+def test_an_operation_that_is_not_modelled_may_write_what_is_loaded():
+    body = f"linalg.fill ins(%c0 : index) outs(%g : memref<4xindex, GL>)\n{LOADED}{SHIFTED}"
+    assert {result.verdict for result in check(kernel(body, "%g: memref<4xindex, GL>")).results} == {"unknown"}
+
+
+def test_a_lane_past_the_end_may_be_any_value():
+    assert summary(check(kernel(lane(5)))) == "unknown in_bounds"
+
+
+def test_an_override_reaches_every_kernel_with_that_argument():
+    narrow = kernel("%u = arith.index_cast %n : i32 to index\n" + SHIFTED.replace("%n", "%u"), "%n: i32")
+    text = kernel(SHIFTED, "%n: index") + narrow.replace("@k", "@narrow")
+    assert all(result.holds for result in check(text, overrides={"n": 4}).results)
+
+
+def test_a_chain_of_conditional_inserts_does_not_double_the_work():
+    rounds = "".join(
+        f"""%f{n} = arith.cmpi ult, %t, %c{n + 1} : index
+        %v{n + 1} = scf.if %f{n} -> vector<4xindex> {{
+          %u{n} = vector.insert %p, %v{n}[1] : index into vector<4xindex>
+          scf.yield %u{n} : vector<4xindex>
+        }} else {{ scf.yield %v{n} : vector<4xindex> }}
+        """
+        for n in range(40)
+    )
+    body = f"""%v0 = vector.broadcast %t : index to vector<4xindex>
+    {rounds}%i = vector.extract %v40[0] : index from vector<4xindex>
+    memref.store %x, %a[%i] : SM"""
+    assert summary(check(kernel(body))) == 0
 
 
 def test_an_assumption_that_narrows_the_inputs_is_still_warned_of():

@@ -162,6 +162,27 @@ def test_compare(before, after, status, saved, capsys):
         assert {result["witness"][side]["buffer"] for side in ("first", "second")} == {"a"}
 
 
+SMALL = '%small = arith.cmpi ult, %n, %c8 : index\ncf.assert %small, "small"\n'
+WHEN_BIG = "%big = arith.cmpi uge, %n, %c8 : index\nscf.if %big {{ {} }}\n"
+
+
+@pytest.mark.parametrize("other", [(SMALL, ""), ("", SMALL)])
+@pytest.mark.parametrize(("barrier", "status"), [("", 1), (MEET, 0)])
+def test_compare_keeps_one_kernels_assumption_from_another(other, barrier, status, saved, capsys):
+    def file(assumed, barrier, name):
+        first = kernel(assumed + WHEN_BIG.format(PUT), "%n: index").replace("@k", "@first")
+        return saved(first + kernel(CLASH + WHEN_BIG.format(PUT + barrier + GET), "%n: index"), name)
+
+    paths = file(other[0], MEET, "a.mlir"), file(other[1], barrier, "b.mlir")
+    assert run(capsys, "compare", *paths, "--threads", 64)[0] == status
+
+
+@pytest.mark.parametrize(("after", "status"), [(WHEN_BIG.format(CLASH), 3), (CLASH, 1)])
+def test_compare_blames_no_race_on_inputs_that_were_ruled_out(after, status, saved, capsys):
+    before = saved(kernel(SMALL + WHEN_BIG.format(CLASH), "%n: index"))
+    assert run(capsys, "compare", before, saved(kernel(after, "%n: index"), "b.mlir"), "--threads", 64)[0] == status
+
+
 SPEC = """param N in 1..100
 kernel k {{ threads 64; shared a : f32[64]; shared b : f32[1]; {}
   for i in 0..N {{ let me = tid; write a[me]; {} read a[63 - me]; {} }} }}"""

@@ -127,3 +127,27 @@ def test_complex_numbers_need_not_be_aligned_to_their_size(start, answer):
     %v = memref.view %raw[%c{start}][] : memref<1024xi8, WG> to memref<64xcomplex<f32>, WG>
     %e = memref.load %v[%t] : memref<64xcomplex<f32>, WG>"""
     assert summary(check(kernel(body))) == answer
+
+
+@pytest.mark.parametrize(("kind", "answer"), [("workgroup", RACE), ("private", 0)])
+def test_an_attribution_needs_no_space_in_its_type(kind, answer):
+    text = f"""gpu.module @m {{ gpu.func @k(%x: f32) {kind}(%a: memref<64xf32>) kernel {{
+      %c0 = arith.constant 0 : index
+      memref.store %x, %a[%c0] : memref<64xf32>
+      gpu.return
+    }} }}"""
+    assert summary(check(text)) == answer
+
+
+@pytest.mark.parametrize(("columns", "proved"), [(32, True), (64, False)])
+def test_rows_that_overlap_only_after_two_casts_are_not_proved(columns, proved):
+    loose, strided = "memref<?x?xf32, strided<[?, 1]>, GL>", "memref<?x?xf32, strided<[32, 1]>, GL>"
+    exact = strided.replace("?x?", f"2x{columns}")
+    body = f"""%u = memref.cast %g : {loose} to {strided}
+    %v = memref.cast %u : {strided} to {exact}
+    %row = arith.divui %t, %c32 : index
+    %rest = arith.remui %t, %c32 : index
+    %column = arith.subi %c{columns - 1}, %rest : index
+    memref.store %x, %v[%row, %column] : {exact}
+    %e = memref.load %v[%row, %{"column" if proved else "rest"}] : {exact}"""
+    assert (summary(check(kernel(body, f"%g: {loose}"))) == 0) == proved

@@ -6,7 +6,7 @@ from functools import reduce
 
 from verify.importers.mlir.builder import Builder, Handler
 from verify.importers.mlir.syntax import Name, Operation, Unmodelled
-from verify.importers.mlir.values import Data, Int, Lanes, Point, Value, any_value, choose, choose_int, flag, pick
+from verify.importers.mlir.values import Data, Int, Lanes, Point, Value, choose, choose_int, flag, pick
 from verify.model import expr as ex
 from verify.model.encodings import flat
 from verify.model.expr import ONE, ZERO, Expr
@@ -33,18 +33,14 @@ def _elementwise(rule: Rule) -> Handler:
         for operand in op.operands:
             _scalar(operand)
         operands = [b.lanes(operand) for operand in op.operands]
-        known: dict[Point, tuple[Int, object]] = {}  # with the iteration that binds it, if it is an unknown value
 
         def at(point: Point) -> Int:
-            if point in known and (known[point][1] is None or known[point][1] is b.iteration):
-                return known[point][0]
             result = rule(b, op, *(operand.at(point) for operand in operands))
             if ex.magnitude_bits(result.value) > MAX_LAZY_BITS:
                 result = Int(result._replace(exact=False).signed, result.bits)
             result = result._replace(value=b.simplify(result.value))
             if result.value.op == "const":
                 result = Int(result._replace(exact=False).stored, result.bits)
-            known[point] = result, b.iteration if b.is_unknown(result.value) else None
             return result
 
         return [Lanes(at) if op.results[0].type.kind == "vector" else at(())]
@@ -55,7 +51,8 @@ def _elementwise(rule: Rule) -> Handler:
 def _ring(function: Callable[[Expr, Expr], Expr]) -> Rule:
     """An operation that commutes with wrapping.
 
-    `nsw` promises that no input makes it overflow. Where none has a say, it wraps as the hardware would.
+    With `nsw` an overflow gives poison, so any value will do. It rules out no input, since the result may
+    go unused. Where a wide input has a say the value is left unwrapped, and elsewhere it wraps as on hardware.
     """
 
     def rule(b: Builder, op: Operation, x: Int, y: Int) -> Int:
@@ -63,9 +60,6 @@ def _ring(function: Callable[[Expr, Expr], Expr]) -> Rule:
             value = function(x.signed, y.signed)
             inputs = [node for node in nodes(value) if node.op in ("var", "apply")]
             exact = any(node.hi - node.lo >= 1 << min(x.bits - 2, 30) for node in inputs)
-            if exact and sum(map(b.is_constant, inputs)) == 1:  # a bound on a product would burden every query
-                lo, hi = any_value(x.bits)
-                b.promise(ex.all_of(value >= lo, value <= hi), op.span)
             return Int(value, x.bits, exact)
         return Int(function(x.value, y.value), x.bits)
 
@@ -127,14 +121,12 @@ def _dividing(rule: Rule) -> Handler:
     return handler
 
 
-def _shift(shifted: Callable[[Int, Expr], Int]) -> Rule:
-    """A count past the width gives poison, which may be any value."""
+def _shift(shifted: Rule) -> Rule:
+    """A count past the width gives poison."""
 
     def rule(b: Builder, op: Operation, x: Int, count: Int) -> Int:
-        result = shifted(x, b.simplify(ex.minimum(count.unsigned, ex.const(x.bits - 1))))
-        if count.unsigned.hi < x.bits:
-            return result
-        return choose_int(count.unsigned < x.bits, result, b.unknown_int(x.bits, Data(op.name, op.span)))
+        within = Int(b.simplify(ex.minimum(count.unsigned, ex.const(x.bits - 1))), x.bits)
+        return b.poisoned(op, count.unsigned < x.bits, shifted(b, op, x, within))
 
     return rule
 
@@ -240,9 +232,9 @@ _RULES: dict[tuple[str, str], Rule] = {
     ("maxsi", "maxs"): _signed(ex.maximum),
     ("minui", "minu"): _unsigned(ex.minimum),
     ("maxui", "maxu"): _unsigned(ex.maximum),
-    ("shli", "shl"): _shift(lambda x, count: Int(x.value << count, x.bits)),
-    ("shrsi", "shrs"): _shift(lambda x, count: Int(x.signed >> count, x.bits)),
-    ("shrui", "shru"): _shift(lambda x, count: _from_unsigned(x.unsigned >> count, x.bits)),
+    ("shli", "shl"): _shift(_ring(operator.lshift)),
+    ("shrsi", "shrs"): _shift(_signed(operator.rshift)),
+    ("shrui", "shru"): _shift(_unsigned(operator.rshift)),
     ("cmpi", "cmp"): _compare,
     ("index_cast", "casts"): _cast(signed=True),
     ("index_castui", "castu"): _cast(signed=False),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from verify.importers.mlir.names import Names, identifier
 from verify.importers.mlir.syntax import DYNAMIC, AffineMap, Name, Operation, Region, Type, Unmodelled
-from verify.importers.mlir.values import Data, Int, Lanes, Memory, Point, Value, any_value
+from verify.importers.mlir.values import Data, Int, Lanes, Memory, Point, Value, any_value, choose_int
 from verify.model import expr as ex
 from verify.model.expr import ONE, TRUE, ZERO, Expr, Fault
 from verify.model.kernel import Approximation, Assert, Branch, Launch, Load, Loop, Opaque, Statement
@@ -68,7 +68,7 @@ class Builder:
                     raise Unmodelled(op.name, op.span)
                 if op is region.operations[-1] and op.name.endswith(("yield", "return", ".condition")):
                     return [self.values[name] for name in op.operands]
-                self.values.update(zip(op.results, self._results(op), strict=True))
+                self.values.update(zip(op.results, map(self._remembering, self._results(op)), strict=True))
             if not region.operations or region.operations[-1].name in ("scf.reduce", "scf.forall.in_parallel"):
                 return []
             raise Unmodelled(region.operations[-1].name, region.operations[-1].span)
@@ -96,6 +96,20 @@ class Builder:
         fixed = op.name.startswith(("arith.", "math.")) and all(self._is_fixed(self.values[x]) for x in op.operands)
         return [self.unknown(name.type, Data(op.name, op.span, fixed), name.text) for name in op.results]
 
+    def _remembering(self, value: Value) -> Value:
+        """A vector that works out each lane once, or a chain in which each is used twice would never end."""
+        if not isinstance(value, Lanes) or value.remembers:
+            return value
+        known: dict[Point, tuple[Int, object]] = {}  # with the iteration that binds it, if it is an unknown value
+
+        def at(point: Point) -> Int:
+            if point not in known or not (known[point][1] is None or known[point][1] is self.iteration):
+                lane = value.at(point)
+                known[point] = lane, self.iteration if self.is_unknown(lane.value) else None
+            return known[point][0]
+
+        return Lanes(at, remembers=True)
+
     def _is_fixed(self, value: Value) -> bool:
         return value.fixed if isinstance(value, Data) else isinstance(value, Int) and self.is_uniform(value.value)
 
@@ -117,7 +131,8 @@ class Builder:
         if type_.kind == "integer":
             return self.unknown_int(type_.bits, origin, wanted)
         if type_.kind == "vector" and element and element.kind == "integer":
-            return Lanes(lambda _: self.unknown_int(element.bits, origin._replace(fixed=False), wanted))
+            varying = origin._replace(fixed=False)
+            return self._remembering(Lanes(lambda _: self.unknown_int(element.bits, varying, wanted)))
         return origin
 
     def unknown_int(self, bits: int, origin: Data, wanted: str = "") -> Int:
@@ -129,6 +144,13 @@ class Builder:
             self.iteration.append(Load(origin.span, variable, ex.const(lo), ex.const(hi + 1)))
         self.approximations[variable] = Approximation(variable, origin.operation, origin.span)
         return Int(variable, bits)
+
+    def poisoned(self, op: Operation, unless: Expr, value: Int) -> Int:
+        """Poison may be any value."""
+        unless = self.simplify(unless)
+        if unless == TRUE:
+            return value
+        return choose_int(unless, value, self.unknown_int(value.bits, Data(op.name, op.span)))
 
     def local(self, wanted: str, lo: int, hi: int) -> Expr:
         self.locals.append(ex.var(f"{identifier(wanted)}#{len(self.locals)}", lo, hi))
@@ -222,15 +244,11 @@ class Builder:
             self.require(divisor >= 1, op.span, "this divisor", "positive")
         return affine(operands)
 
-    def promise(self, condition: Expr, span: Span) -> None:
-        """No parameter values are checked that make the condition fail here."""
+    def assume(self, condition: Expr, span: Span) -> None:
+        """No inputs are checked that make the condition fail here, nor the accesses that follow where it does."""
         marker = Branch(span, condition, ())
         self.promises.add(marker)
         self.block.append(marker)
-
-    def assume(self, condition: Expr, span: Span) -> None:
-        """A promise. Also, the accesses that follow in this region happen only where the condition holds."""
-        self.promise(condition, span)
         self.assumed = (*self.assumed, condition)
 
     def require(self, condition: Expr, span: Span, subject: str, needed: str) -> None:

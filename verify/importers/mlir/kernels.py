@@ -1,20 +1,20 @@
 """Finds the kernels of a module, and translates one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from verify.importers.mlir import accesses, arithmetic, control, gpu, vectors, views
 from verify.importers.mlir.builder import Builder
 from verify.importers.mlir.names import Names
-from verify.importers.mlir.premises import premises
+from verify.importers.mlir.premises import inputs_of, loaded_premises, premises
 from verify.importers.mlir.roots import Roots, Source, Usage, space_of
 from verify.importers.mlir.syntax import Name, Operation, Unmodelled
 from verify.importers.mlir.values import Data, Int, Memory, Value, any_value
-from verify.model.expr import Expr
+from verify.model.expr import Expr, all_of
 from verify.model.kernel import Block, Branch, Kernel, Launch, Load, Loop, Opaque, Statement, expressions_of, flatten
 from verify.model.source import Diagnostic, InputError
-from verify.model.walk import nodes, variables
+from verify.model.walk import variables
 
 MAX_ROUNDS = 8
 
@@ -32,7 +32,8 @@ class Options(NamedTuple):
 class Translation(NamedTuple):
     """`doubts` has warnings, each due unless the branch of `draft` that it is under is always taken.
 
-    `facts` about the parameters hold for every kernel, and `premises` are what this one assumes.
+    `facts` about the parameters hold for every kernel, and `premises` are what this one assumes of them.
+    `promises` are the branches of `draft` that are assumed to be taken.
     """
 
     kernel: Kernel
@@ -41,6 +42,7 @@ class Translation(NamedTuple):
     names: Names
     facts: list[Expr]
     premises: list[Expr]
+    promises: list[Branch]
 
 
 def resolve_symbols(module: Operation) -> dict[Operation, Operation]:
@@ -92,6 +94,7 @@ def translate(
             b.run(region, arguments)
         except Unmodelled as error:
             b.block.append(Opaque(error.span or function.span, error.name or function.name))
+        b.roots.found.opaque = any(isinstance(statement, Opaque) for statement in flatten(tuple(b.block)))
         if not known.take_in(b.roots.found):
             return _finish(name, b)
     raise InputError("cannot tell which memory this kernel uses", function.span)
@@ -107,7 +110,8 @@ def _argument(b: Builder, position: int, name: Name, positional: bool) -> Value:
     is_attribution = position >= function.attributes["function_type"].inputs
     try:
         if is_attribution:
-            return views.allocation(b, name)
+            place = position - function.attributes["function_type"].inputs
+            return views.allocation(b, name, in_workgroup=place < function.attributes.get("workgroup_attributions", 0))
         space, attributes = space_of(type_.space) or "generic", function.attributes.get("arg_attrs")
         pooled = space != "private" and not (attributes and "llvm.noalias" in attributes[position])
         return Memory.of(b.roots.given(Source(name, own, stem, name.span, type_, space, pooled)))
@@ -125,17 +129,33 @@ def _finish(name: str, b: Builder) -> Translation:
     buffers = (*b.roots.allocations, *(buffer for buffer in touched if buffer.parent))
     expressions = [x for statement in statements for x in expressions_of(statement)]
     expressions += [x for buffer in (*buffers, *touched) for x in (buffer.start, *buffer.shape)]
-    used = {node.data for node in nodes(*expressions) if node.op in ("var", "apply")}
+    given, loaded = premises(b), loaded_premises(b)
+    grid = [fact for fact in gpu.grid_facts(b) if fact.op != "const"]
+    bounded = inputs_of(*given, *loaded, *expressions)
+    used = _linked(inputs_of(*expressions), [*given, *loaded, *(x for x in grid if _sizes(b, x) <= bounded)])
+    given, loaded, grid = ([x for x in facts if inputs_of(x) <= used] for facts in (given, loaded, grid))
+    if loaded:  # a spec can assume nothing of a table, but its kernel can ask
+        body = (Branch(b.kernel.span, all_of(*loaded), body),)
     approximations = (b.approximations | b.roots.approximations).values()
     kept = tuple(item for item in approximations if item.variable.op == "var" and item.variable.data in used)
-    facts = [fact for fact in gpu.grid_facts(b) if fact.op != "const" and {x.data for x in variables(fact)} <= used]
-    doubts = {
-        branch: b.doubts[branch] for branch in draft.statements if isinstance(branch, Branch) and branch in b.doubts
-    }
-    assumed = [premise for premise in premises(b) if {x.data for x in variables(premise)} <= used]
+    branches = [statement for statement in draft.statements if isinstance(statement, Branch)]
+    doubts = {branch: b.doubts[branch] for branch in branches if branch in b.doubts}
     b.names.keep(used)
-    kernel = replace(draft, buffers=buffers, body=body, approximations=kept)
-    return Translation(kernel, draft, doubts, b.names, facts, assumed)
+    draft = replace(draft, approximations=kept)
+    kernel = replace(draft, buffers=buffers, body=body)
+    return Translation(kernel, draft, doubts, b.names, grid, given, [x for x in branches if x in b.promises])
+
+
+def _sizes(b: Builder, fact: Expr) -> set[str]:
+    return inputs_of(fact) & inputs_of(*(x for name, x in b.grid.items() if name.startswith("grid_dim")))
+
+
+def _linked(used: set[str], facts: Sequence[Expr]) -> set[str]:
+    """With the inputs that the facts tie to them."""
+    groups = [inputs_of(fact) for fact in facts]
+    while more := {name for group in groups if group & used for name in group} - used:
+        used = used | more
+    return used
 
 
 def _pruned(block: Block, needed: set[Expr]) -> Block:

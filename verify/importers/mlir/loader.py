@@ -2,14 +2,14 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from verify.checks.context import Context
 from verify.hardware.targets import DEFAULT_TARGET
 from verify.importers.mlir.gpu import known_size
 from verify.importers.mlir.kernels import Options, Translation, find_kernels, resolve_symbols, translate
-from verify.importers.mlir.premises import essential
+from verify.importers.mlir.premises import contradiction, essential
 from verify.importers.mlir.syntax import Operation
 from verify.language.declarations import named_target
 from verify.language.loader import RECURSION_LIMIT
@@ -33,9 +33,12 @@ def load_mlir(
     target: str | None = None,
     overrides: Mapping[str, int | bool] | None = None,
     settings: Settings | None = None,
-    positional: bool = False,
+    only: str | None = None,
 ) -> Spec:
-    """Raises `InputError`. `positional` names parameters by the place of their argument."""
+    """Raises `InputError`. `only` names the one kernel to load, for a comparison with another file's.
+
+    Its parameters then go by the place of their argument, unless overrides need their names.
+    """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     check_size(len(text))
     module = _parse(normalise(text))
@@ -45,12 +48,11 @@ def load_mlir(
         advice = "a kernel is a `gpu.func` marked `kernel`, or a public `func.func` that nothing calls"
         raise InputError("this file has no kernel", help=advice)
     spec = Spec(named_target(target or DEFAULT_TARGET), ())
-    counts = Counter(function.attributes["sym_name"] for _, function in functions)
     meanings: dict[str, object] = {}
-    for path, function in functions:
-        name = function.attributes["sym_name"]
-        name = name if counts[name] == 1 else (path + name).lstrip("_")
-        name += f"_{len(spec.kernels)}" * any(kernel.name == name for kernel in spec.kernels)
+    positional = only is not None and not overrides
+    for name, function in _named(functions).items():
+        if only not in (None, name):
+            continue
         (x, y, z), warnings = _threads(function, threads)
         launch = Launch((ex.const(x), ex.const(y), ex.const(z)), (ONE, ONE, ONE), spec.target.warp_size)
         while True:
@@ -68,6 +70,19 @@ def load_mlir(
     return spec
 
 
+def _named(functions: Sequence[tuple[str, Operation]]) -> dict[str, Operation]:
+    """Kernels of one name are told apart by their modules, or else by their place."""
+    counts = Counter(function.attributes["sym_name"] for _, function in functions)
+    named: dict[str, Operation] = {}
+    for path, function in functions:
+        name = function.attributes["sym_name"]
+        name = name if counts[name] == 1 else (path + name).lstrip("_")
+        while name in named:
+            name += f"_{len(named)}"
+        named[name] = function
+    return named
+
+
 def _narrowed(done: Translation) -> list[str]:
     """The parameters of its premises, and those that the grid ties to them."""
     named = variables(*done.premises)
@@ -82,14 +97,15 @@ def _with_kernel(spec: Spec, done: Translation, settings: Settings) -> Spec:
         settable=spec.settable | done.names.settable,
     )
     context, kernel = Context(spec, settings), done.kernel
-    assumed = essential(context, done.premises)
-    if assumed is None:
+    unmet = contradiction(context, done.draft, done.promises, done.premises)
+    assumed = essential(context, done.premises) if unmet is None else []
+    if unmet is not None:
         fault = Fault("no input meets all that this kernel assumes", kernel.span)
-        broken = Assert(kernel.span, ex.check(ex.TRUE, ex.all_of(*done.premises), fault))
+        broken = Assert(kernel.span, ex.check(ex.TRUE, unmet, fault))
         kernel = replace(kernel, body=(broken, *kernel.body))
     return spec._replace(
         claims=(*spec.claims, *implied_claims(kernel), _min_barriers(kernel)),
-        assumptions=(*spec.assumptions, *(assumed or ())),
+        assumptions=(*spec.assumptions, *assumed),
         kernels=(*spec.kernels, kernel),
         warnings=tuple(dict.fromkeys((*spec.warnings, *_doubts(context, done)))),
     )

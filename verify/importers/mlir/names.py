@@ -25,7 +25,10 @@ def identifier(wanted: str, taken: Container[str] = ()) -> str:
 
 
 class Names:
-    """One kernel's names. It shares one with an earlier kernel only where both mean the same range."""
+    """One kernel's names. It shares one with an earlier kernel only where both mean the same range.
+
+    An override goes by the name that a parameter would have if the kernel were alone in its file.
+    """
 
     def __init__(self, earlier: Mapping[str, object], overrides: Mapping[str, int | bool]) -> None:
         self.parameters: dict[str, Parameter] = {}
@@ -33,23 +36,26 @@ class Names:
         self.meanings: dict[str, object] = {}
         self.settable: set[str] = set()
         self._earlier, self._overrides = earlier, overrides
+        self._alone: dict[str, str] = {}
 
     def new(self, wanted: str, meaning: object = None) -> str:
         clashes = {name for name, other in self._earlier.items() if other != meaning}
         name = identifier(wanted, self.meanings.keys() | clashes)
         self.meanings[name] = meaning
+        self._alone[name] = identifier(wanted, self._alone.values())
         return name
 
     def parameter(self, wanted: str, lo: int, hi: int, span: Span) -> Expr:
         name = self.new(wanted, (lo, hi))
-        self.settable.add(name)
+        own = self._alone[name]
+        self.settable.add(own)
         variable = ex.var(name, lo, hi)
         self.parameters[name] = Parameter(variable, ex.TRUE, span)
-        if name not in self._overrides:
+        if own not in self._overrides:
             return variable
-        value = int(self._overrides[name])
+        value = int(self._overrides[own])
         if not lo <= value <= hi:
-            raise InputError(f"`{name}` cannot be fixed to {value}, which is not in {lo}..={hi}", span)
+            raise InputError(f"`{own}` cannot be fixed to {value}, which is not in {lo}..={hi}", span)
         return ex.const(value)
 
     def table(self, wanted: str, size: int, lo: int, hi: int) -> str:

@@ -1,6 +1,6 @@
-"""What a kernel's assumptions say about its parameters alone.
+"""What a kernel's assumptions say about its inputs alone.
 
-A run that breaks an assumption is not checked. Where the parameters decide that, they are left out for
+A run that breaks an assumption is not checked. Where the inputs decide that, they are left out for
 every claim. An assumption about a thread or an iteration still has to hold for the first and the last
 thread, in the first iteration, which is as much of it as a condition on parameters takes in.
 """
@@ -11,18 +11,35 @@ from verify.checks.context import Context
 from verify.importers.mlir.builder import Builder
 from verify.model import expr as ex
 from verify.model.expr import TRUE, Expr
-from verify.model.kernel import Block, Branch, Loop
-from verify.model.walk import conjuncts, substitute
+from verify.model.kernel import Block, Branch, Kernel, Loop
+from verify.model.walk import conjuncts, nodes, substitute, variables
 from verify.solver.settings import Undecided
 
 MAX_PREMISES = 100  # leaving one out only checks more runs
+MAX_TRIES = 8  # at an input that meets every assumption
+
+
+def inputs_of(*expressions: Expr) -> set[str]:
+    """The names of their variables and tables."""
+    return {node.data for node in nodes(*expressions) if node.op in ("var", "apply")}
 
 
 def premises(b: Builder) -> list[Expr]:
+    """Conditions on the parameters."""
     tid = b.launch.tid
     facts = [substitute(fact, {tid: ex.const(n)}) for fact in _facts(b, tuple(b.block)) for n in (0, tid.hi)]
+    return [part for part in _parts(b, facts) if b.is_constant(part)][:MAX_PREMISES]
+
+
+def loaded_premises(b: Builder) -> list[Expr]:
+    """Conditions on what all threads load alike."""
+    parts = _parts(b, [*_facts(b, tuple(b.block))])
+    return [part for part in parts if b.is_uniform(part) and not b.is_constant(part)][:MAX_PREMISES]
+
+
+def _parts(b: Builder, facts: Sequence[Expr]) -> list[Expr]:
     parts = dict.fromkeys(part for fact in facts for part in conjuncts(b.simplify(fact)))
-    return [part for part in parts if part != TRUE and b.is_constant(part) and not b.is_unknown(part)][:MAX_PREMISES]
+    return [part for part in parts if part != TRUE and not b.is_unknown(part)]
 
 
 def _facts(b: Builder, block: Block) -> Iterator[Expr]:
@@ -38,13 +55,13 @@ def _facts(b: Builder, block: Block) -> Iterator[Expr]:
             yield from (ex.any_of(statement.condition, fact) for fact in _facts(b, statement.otherwise))
 
 
-def essential(context: Context, facts: Sequence[Expr]) -> list[Expr] | None:
-    """Those that do not follow from the others. None if no parameter values meet them all."""
+def essential(context: Context, facts: Sequence[Expr]) -> list[Expr]:
+    """Those that do not follow from the others. None are given unless some parameter values meet them all."""
     kept = list(facts)
     context.restart_clock()
     try:
         if facts and context.prover.find(ex.all_of(*facts)) is None:
-            return None
+            return []
         for fact in facts:
             others = [other for other in kept if other != fact]
             if context.prover.find(ex.all_of(*others, ex.not_(fact))) is None:
@@ -52,3 +69,38 @@ def essential(context: Context, facts: Sequence[Expr]) -> list[Expr] | None:
     except Undecided:
         return []
     return kept
+
+
+def contradiction(context: Context, draft: Kernel, promises: Sequence[Branch], facts: Sequence[Expr]) -> Expr | None:
+    """A condition on the inputs that the promises imply and that no input meets, if one is found.
+
+    Each try picks an input, and learns from the threads and iterations at which that breaks a promise.
+    """
+    if not promises:
+        return None
+    prover, sites = context.prover, context.sites(draft)
+    inputs = inputs_of(*prover.parameters) | {table.name for table in context.spec.tables}
+    inputs -= {x.variable.data for x in draft.approximations}
+    rules = {}
+    for promise in promises[:MAX_PREMISES]:
+        rule = ex.implies(sites.guards[promise], sites.value(promise.condition))
+        where = [sites.anyone.tid, *sites.anyone.block, *(sites.counters[loop] for loop in sites.loops(promise))]
+        if inputs_of(rule) - inputs_of(*where) <= inputs:
+            rules[rule] = variables(*where)
+    known = ex.all_of(*facts)
+    context.restart_clock()
+    try:
+        for _ in range(MAX_TRIES):
+            point = prover.find(known, quick=True)
+            if point is None:
+                return known
+            entries = [ex.eq(node, point.evaluate(node)) for node in nodes(known) if node.op == "apply"]
+            tried, before = ex.all_of(point.pins(prover.parameters), *entries), known
+            for rule, where in rules.items():
+                if run := prover.find(ex.all_of(tried, ex.not_(rule)), first=where, quick=True):
+                    known = ex.all_of(known, substitute(rule, {x: ex.const(run.values[x.data]) for x in where}))
+            if known == before:
+                break
+    except Undecided:
+        pass
+    return None

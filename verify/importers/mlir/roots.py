@@ -71,14 +71,16 @@ class Use(NamedTuple):
 class Usage:
     uses: dict[object, Use] = field(default_factory=dict)
     flattened: set[object] = field(default_factory=set)
+    opaque: bool = False  # an operation that is not modelled may write anything
 
     def take_in(self, other: "Usage") -> bool:
         """Gives whether there was news."""
-        before = dict(self.uses), set(self.flattened)
+        before = dict(self.uses), set(self.flattened), self.opaque
         for use in other.uses.values():
             self.add(use)
         self.flattened |= other.flattened
-        return before != (self.uses, self.flattened)
+        self.opaque |= other.opaque
+        return before != (self.uses, self.flattened, self.opaque)
 
     def add(self, use: Use) -> None:
         old = self.uses.get(use.source.key, use)
@@ -96,7 +98,7 @@ class Usage:
         return pooled if matters and len(pooled) > 1 else []
 
     def is_read_only(self, key: object) -> bool:
-        return key in self.uses and not self.uses[key].written and not self.pool(key)
+        return key in self.uses and not self.uses[key].written and not self.pool(key) and not self.opaque
 
 
 class Roots:

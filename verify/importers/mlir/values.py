@@ -60,6 +60,7 @@ class Lanes(NamedTuple):
     """A vector of integers, as a function of the position in it."""
 
     at: Callable[[Point], Int]
+    remembers: bool = False
 
 
 class Data(NamedTuple):

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 from verify.importers.mlir.arithmetic import listed, vector_shape
 from verify.importers.mlir.builder import Builder, Handler
-from verify.importers.mlir.syntax import INDEX_BITS, Operation
+from verify.importers.mlir.syntax import INDEX_BITS, Name, Operation
 from verify.importers.mlir.values import Int, Lanes, Point, Value, choose_int, flag
 from verify.model import expr as ex
 from verify.model.encodings import flat
 from verify.model.expr import ONE, ZERO, Expr
+from verify.model.layout import inside
 
 
 def _result(op: Operation, at: Callable[[Point], Int]) -> list[Value]:
@@ -56,9 +57,14 @@ def _position(b: Builder, op: Operation, first: int) -> Point:
     return tuple(x.signed for x in b.mixed(op.attributes["static_position"], op.operands[first:]))
 
 
+def _exists(position: Point, vector: Name) -> Expr:
+    return inside(position, vector_shape(vector)[: len(position)])
+
+
 def _extract(b: Builder, op: Operation) -> list[Value]:
     source, position = b.lanes(op.operands[0]), _position(b, op, 1)
-    return _result(op, lambda point: source.at((*position, *point)))
+    exists = _exists(position, op.operands[0])
+    return _result(op, lambda point: b.poisoned(op, exists, source.at((*position, *point))))
 
 
 def _insert(b: Builder, op: Operation) -> list[Value]:
@@ -66,7 +72,8 @@ def _insert(b: Builder, op: Operation) -> list[Value]:
 
     def at(point: Point) -> Int:
         here = b.simplify(ex.all_of(*map(ex.eq, point, position)))
-        return choose_int(here, part.at(point[len(position) :]), whole.at(point))
+        lane = choose_int(here, part.at(point[len(position) :]), whole.at(point))
+        return b.poisoned(op, _exists(position, op.operands[1]), lane)
 
     return _result(op, at)
 

@@ -33,9 +33,11 @@ def _shape(b: Builder, type_: Type, dynamic: Sequence[Name]) -> Point:
     return tuple(x.signed for x in b.mixed([DYNAMIC if extent is None else extent for extent in type_.shape], dynamic))
 
 
-def allocation(b: Builder, name: Name, dynamic: Sequence[Name] = (), align: int = ALIGN) -> Memory:
+def allocation(
+    b: Builder, name: Name, dynamic: Sequence[Name] = (), align: int = ALIGN, in_workgroup: bool = False
+) -> Memory:
     """Outside workgroup memory, each thread that allocates gets memory of its own."""
-    space, shape = space_of(name.type.space), _shape(b, name.type, dynamic)
+    space, shape = "shared" if in_workgroup else space_of(name.type.space), _shape(b, name.type, dynamic)
     if space is None or not all(map(b.is_constant, shape)):
         raise Unmodelled
     space = "shared" if space == "shared" else "private"
@@ -111,7 +113,7 @@ def _with_static_layout(b: Builder, op: Operation, ref: Ref) -> Ref:
     before = (old.offset, *old.static_strides) if old.kind == "memref" else (None,) * (len(new.shape) + 1)
     stated = {i: x for i, x in enumerate((new.offset, *new.static_strides)) if x is not None and before[i] is None}
     if ref.root.stand_in and ref.buffer is ref.root.buffer:
-        if not stated or not overlaps_itself(new):
+        if not overlaps_itself(new):
             return ref  # one layout that keeps elements apart does as well as another
         ref = b.roots.flattened(ref)
     offset, *strides = map(ref.buffer.layout.at, (ref.origin, *ref.steps))
