@@ -183,3 +183,11 @@ def test_an_unknown_lane_is_one_value_however_often_it_is_used():
     %k = arith.constant dense<7> : vector<4xi32>
     {rounds}%e = vector.extract %v40[0] : i32 from vector<4xi32>"""
     assert summary(check(kernel(body))) == 0
+
+
+def test_a_view_may_start_at_a_loaded_offset():
+    """It is not modelled until the load is known to be of memory that nothing writes."""
+    body = """%bytes = memref.alloc() : memref<512xi8, WG>
+    %v = memref.view %bytes[%n][] : memref<512xi8, WG> to memref<64xf32, WG>
+    memref.store %x, %v[%t] : memref<64xf32, WG>"""
+    assert summary(check(kernel(LOADED + SMALL + body, "%g: memref<4xindex, GL>"))) == 0

@@ -94,9 +94,12 @@ def translate(
             b.run(region, arguments)
         except Unmodelled as error:
             b.block.append(Opaque(error.span or function.span, error.name or function.name))
-        b.roots.found.opaque = any(isinstance(statement, Opaque) for statement in flatten(tuple(b.block)))
-        if not known.take_in(b.roots.found):
+        if known.take_in(b.roots.found):
+            continue
+        # Only now is an `Opaque` final: an earlier round may have one for want of a loaded value.
+        if known.opaque or not any(isinstance(statement, Opaque) for statement in flatten(tuple(b.block))):
             return _finish(name, b)
+        known.opaque = True
     raise InputError("cannot tell which memory this kernel uses", function.span)
 
 

@@ -75,12 +75,11 @@ class Usage:
 
     def take_in(self, other: "Usage") -> bool:
         """Gives whether there was news."""
-        before = dict(self.uses), set(self.flattened), self.opaque
+        before = dict(self.uses), set(self.flattened)
         for use in other.uses.values():
             self.add(use)
         self.flattened |= other.flattened
-        self.opaque |= other.opaque
-        return before != (self.uses, self.flattened, self.opaque)
+        return before != (self.uses, self.flattened)
 
     def add(self, use: Use) -> None:
         old = self.uses.get(use.source.key, use)
