@@ -11,7 +11,7 @@ from verify.checks.outcome import PROVED, Outcome, refuted
 from verify.checks.pairing import LATER, Pairing, Unpaired
 from verify.checks.races import with_race_caveats
 from verify.model.kernel import Kernel, Statement
-from verify.model.spec import Spec, implied_claims
+from verify.model.spec import Spec, implied_claims, one_of_each
 
 
 class Comparison(NamedTuple):
@@ -70,8 +70,8 @@ def _on_old_inputs(name: str, before: Context, after: Spec) -> Outcome | None:
 def _merged(spec: Spec, other: Spec) -> Spec:
     """With the inputs that only the other has."""
     return spec._replace(
-        parameters=tuple({p.name: p for p in (*other.parameters, *spec.parameters)}.values()),
-        tables=tuple({table.name: table for table in (*other.tables, *spec.tables)}.values()),
+        parameters=one_of_each(*other.parameters, *spec.parameters),
+        tables=one_of_each(*other.tables, *spec.tables),
     )
 
 

@@ -25,7 +25,7 @@ from verify.model.kernel import (
     expressions_of,
 )
 from verify.model.spec import Claim
-from verify.model.walk import nodes
+from verify.model.walk import inputs
 from verify.solver.settings import Undecided
 
 # The statements that a counterexample to each property is made of.
@@ -83,8 +83,8 @@ def _unsure(context: Context, kernel: Kernel) -> dict[Statement, Approximation]:
     by_name = {approximation.variable.data: approximation for approximation in kernel.approximations}
     sites, found = context.sites(kernel), {}
     for statement in kernel.statements if by_name else ():
-        for node in nodes(sites.guards[statement], *map(sites.resolve, expressions_of(statement))):
-            if node.op in ("var", "apply") and node.data in by_name:
+        for node in inputs(sites.guards[statement], *map(sites.resolve, expressions_of(statement))):
+            if node.data in by_name:
                 found[statement] = by_name[node.data]
     return found
 

@@ -1,6 +1,6 @@
 """A whole spec: its parameters, what it declares, and what it claims."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from verify.hardware.targets import Target
 from verify.model.expr import TRUE, Expr
@@ -84,6 +84,14 @@ class Spec(NamedTuple):
     unsolved: tuple[Layout, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
     settable: frozenset[str] = frozenset()  # the names that an override can set
+
+
+Named = TypeVar("Named", Parameter, Table)
+
+
+def one_of_each(*items: Named) -> tuple[Named, ...]:
+    """Of several with one name the last is kept, in the place of the first."""
+    return tuple({item.name: item for item in items}.values())
 
 
 LAYOUT_IMPLIES = ("well_defined", "in_bounds", "injective")

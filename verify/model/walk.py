@@ -47,6 +47,11 @@ def variables(*roots: Expr) -> list[Expr]:
     return [node for node in nodes(*roots) if node.op == "var"]
 
 
+def inputs(*roots: Expr) -> list[Expr]:
+    """The variables, and the applications of tables and loaded values."""
+    return [node for node in nodes(*roots) if node.op in ("var", "apply")]
+
+
 def mentions(root: Expr, wanted: Iterable[Expr]) -> bool:
     return not {node.key for node in wanted}.isdisjoint(node.key for node in nodes(root))
 

@@ -18,7 +18,7 @@ from verify.hardware.banks import WORD
 from verify.interpreter.world import Point
 from verify.model.expr import ZERO, Expr, all_of
 from verify.model.kernel import Access, Kernel
-from verify.model.walk import mentions, nodes, variables
+from verify.model.walk import inputs, mentions, nodes, variables
 from verify.solver.compiled import compile_function
 from verify.solver.domains import count_of, listed_values, values_of
 
@@ -84,7 +84,7 @@ def gather_floor(context: Context, kernel: Kernel, access: Access) -> int:
     names = [leaf.data for leaf in leaves]
     if not leaves or len(set(names)) < len(names) or any(tables[name].ascending for name in tables.keys() & names):
         return 1
-    common = [node for node in nodes(*roots) if node.op in ("var", "apply") and not mentions(node, [lane])]
+    common = [node for node in inputs(*roots) if not mentions(node, [lane])]
     point = prover.find(moment.happens, True, variables(*roots))
     if point is None or any(node.op == "apply" for leaf in leaves for node in nodes(*leaf.args) if node not in common):
         return 1

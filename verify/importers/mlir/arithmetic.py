@@ -10,7 +10,7 @@ from verify.importers.mlir.values import Data, Int, Lanes, Point, Value, choose,
 from verify.model import expr as ex
 from verify.model.encodings import flat
 from verify.model.expr import ONE, ZERO, Expr
-from verify.model.walk import nodes
+from verify.model.walk import inputs
 
 Rule = Callable[..., Int]  # of the builder, the operation and its operands
 
@@ -58,8 +58,7 @@ def _ring(function: Callable[[Expr, Expr], Expr]) -> Rule:
     def rule(b: Builder, op: Operation, x: Int, y: Int) -> Int:
         if "nsw" in op.attributes.get("overflowFlags", "") and x.bits > 1:
             value = function(x.signed, y.signed)
-            inputs = [node for node in nodes(value) if node.op in ("var", "apply")]
-            exact = any(node.hi - node.lo >= 1 << min(x.bits - 2, 30) for node in inputs)
+            exact = any(node.hi - node.lo >= 1 << min(x.bits - 2, 30) for node in inputs(value))
             return Int(value, x.bits, exact)
         return Int(function(x.value, y.value), x.bits)
 

@@ -48,7 +48,7 @@ class Builder:
         self.call_sites: list[Operation] = []  # of the calls that are being inlined
         self.allocated_from: dict[Name, list[Operation]] = {}  # the call sites of each allocation, when first met
         self.mask: Lanes | None = None  # of the `vector.mask` around the operation at hand
-        self.iteration = self.block  # the body of the innermost loop, where loaded values are bound
+        self._iteration = self.block  # the body of the innermost loop, where loaded values are bound
         self._case = TRUE
         self._simplified: dict[bytes, Expr] = {}
         self._operations = self._depth = 0
@@ -103,9 +103,9 @@ class Builder:
         known: dict[Point, tuple[Int, object]] = {}  # with the iteration that binds it, if it is an unknown value
 
         def at(point: Point) -> Int:
-            if point not in known or not (known[point][1] is None or known[point][1] is self.iteration):
+            if point not in known or not (known[point][1] is None or known[point][1] is self._iteration):
                 lane = value.at(point)
-                known[point] = lane, self.iteration if self.is_unknown(lane.value) else None
+                known[point] = lane, self._iteration if self.is_unknown(lane.value) else None
             return known[point][0]
 
         return Lanes(at, remembers=True)
@@ -141,7 +141,7 @@ class Builder:
             variable = self.names.parameter(origin.operation.rpartition(".")[2], lo, hi, origin.span)
         else:
             variable = self.local(wanted or "value", lo, hi)
-            self.iteration.append(Load(origin.span, variable, ex.const(lo), ex.const(hi + 1)))
+            self._iteration.append(Load(origin.span, variable, ex.const(lo), ex.const(hi + 1)))
         self.approximations[variable] = Approximation(variable, origin.operation, origin.span)
         return Int(variable, bits)
 
@@ -188,13 +188,13 @@ class Builder:
     @contextmanager
     def nested(self, is_loop: bool = False) -> Iterator[list[Statement]]:
         """Gathers the statements of an inner block."""
-        outer = self.block, self.iteration, self.assumed
+        outer = self.block, self._iteration, self.assumed
         self.block = []
-        self.iteration = self.block if is_loop else self.iteration
+        self._iteration = self.block if is_loop else self._iteration
         try:
             yield self.block
         finally:
-            self.block, self.iteration, self.assumed = outer
+            self.block, self._iteration, self.assumed = outer
 
     @contextmanager
     def when(self, condition: Expr, span: Span, doubt: Diagnostic | None = None) -> Iterator[None]:

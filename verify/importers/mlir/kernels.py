@@ -1,13 +1,13 @@
 """Finds the kernels of a module, and translates one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from verify.importers.mlir import accesses, arithmetic, control, gpu, vectors, views
 from verify.importers.mlir.builder import Builder
 from verify.importers.mlir.names import Names
-from verify.importers.mlir.premises import inputs_of, loaded_premises, premises
+from verify.importers.mlir.premises import premises
 from verify.importers.mlir.roots import Roots, Source, Usage, space_of
 from verify.importers.mlir.syntax import Name, Operation, Unmodelled
 from verify.importers.mlir.values import Data, Int, Memory, Value, any_value
@@ -110,10 +110,10 @@ def _argument(b: Builder, position: int, name: Name, positional: bool) -> Value:
     if type_.kind == "integer":
         return Int(b.names.parameter(stem, *any_value(type_.bits), name.span), type_.bits)
     origin = Data(type_.text, name.span, fixed=True)
-    is_attribution = position >= function.attributes["function_type"].inputs
+    place = position - function.attributes["function_type"].inputs  # among the attributions
+    is_attribution = place >= 0
     try:
         if is_attribution:
-            place = position - function.attributes["function_type"].inputs
             return views.allocation(b, name, in_workgroup=place < function.attributes.get("workgroup_attributions", 0))
         space, attributes = space_of(type_.space) or "generic", function.attributes.get("arg_attrs")
         pooled = space != "private" and not (attributes and "llvm.noalias" in attributes[position])
@@ -132,11 +132,7 @@ def _finish(name: str, b: Builder) -> Translation:
     buffers = (*b.roots.allocations, *(buffer for buffer in touched if buffer.parent))
     expressions = [x for statement in statements for x in expressions_of(statement)]
     expressions += [x for buffer in (*buffers, *touched) for x in (buffer.start, *buffer.shape)]
-    given, loaded = premises(b), loaded_premises(b)
-    grid = [fact for fact in gpu.grid_facts(b) if fact.op != "const"]
-    bounded = inputs_of(*given, *loaded, *expressions)
-    used = _linked(inputs_of(*expressions), [*given, *loaded, *(x for x in grid if _sizes(b, x) <= bounded)])
-    given, loaded, grid = ([x for x in facts if inputs_of(x) <= used] for facts in (given, loaded, grid))
+    used, given, loaded, grid = premises(b, expressions)
     if loaded:  # a spec can assume nothing of a table, but its kernel can ask
         body = (Branch(b.kernel.span, all_of(*loaded), body),)
     approximations = (b.approximations | b.roots.approximations).values()
@@ -147,18 +143,6 @@ def _finish(name: str, b: Builder) -> Translation:
     draft = replace(draft, approximations=kept)
     kernel = replace(draft, buffers=buffers, body=body)
     return Translation(kernel, draft, doubts, b.names, grid, given, [x for x in branches if x in b.promises])
-
-
-def _sizes(b: Builder, fact: Expr) -> set[str]:
-    return inputs_of(fact) & inputs_of(*(x for name, x in b.grid.items() if name.startswith("grid_dim")))
-
-
-def _linked(used: set[str], facts: Sequence[Expr]) -> set[str]:
-    """With the inputs that the facts tie to them."""
-    groups = [inputs_of(fact) for fact in facts]
-    while more := {name for group in groups if group & used for name in group} - used:
-        used = used | more
-    return used
 
 
 def _pruned(block: Block, needed: set[Expr]) -> Block:

@@ -18,7 +18,7 @@ from verify.model import expr as ex
 from verify.model.expr import ONE, Fault
 from verify.model.kernel import Assert, Kernel, Launch
 from verify.model.source import Diagnostic, InputError
-from verify.model.spec import Claim, Quantity, Spec, Subject, implied_claims
+from verify.model.spec import Claim, Quantity, Spec, Subject, implied_claims, one_of_each
 from verify.model.walk import mentions, variables
 from verify.solver.settings import Settings, Undecided
 
@@ -91,21 +91,21 @@ def _narrowed(done: Translation) -> list[str]:
 
 def _with_kernel(spec: Spec, done: Translation, settings: Settings) -> Spec:
     spec = spec._replace(
-        parameters=tuple({p.name: p for p in (*spec.parameters, *done.names.parameters.values())}.values()),
+        parameters=one_of_each(*spec.parameters, *done.names.parameters.values()),
         assumptions=tuple(dict.fromkeys((*spec.assumptions, *done.facts))),
-        tables=tuple(dict.fromkeys((*spec.tables, *done.names.tables.values()))),
+        tables=one_of_each(*spec.tables, *done.names.tables.values()),
         settable=spec.settable | done.names.settable,
     )
     context, kernel = Context(spec, settings), done.kernel
     unmet = contradiction(context, done.draft, done.promises, done.premises)
-    assumed = essential(context, done.premises) if unmet is None else []
-    if unmet is not None:
+    if unmet is None:
+        spec = spec._replace(assumptions=(*spec.assumptions, *essential(context, done.premises)))
+    else:
         fault = Fault("no input meets all that this kernel assumes", kernel.span)
         broken = Assert(kernel.span, ex.check(ex.TRUE, unmet, fault))
         kernel = replace(kernel, body=(broken, *kernel.body))
     return spec._replace(
         claims=(*spec.claims, *implied_claims(kernel), _min_barriers(kernel)),
-        assumptions=(*spec.assumptions, *assumed),
         kernels=(*spec.kernels, kernel),
         warnings=tuple(dict.fromkeys((*spec.warnings, *_doubts(context, done)))),
     )

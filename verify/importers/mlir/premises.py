@@ -6,35 +6,54 @@ thread, in the first iteration, which is as much of it as a condition on paramet
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from verify.checks.context import Context
 from verify.importers.mlir.builder import Builder
+from verify.importers.mlir.gpu import grid_facts
 from verify.model import expr as ex
 from verify.model.expr import TRUE, Expr
 from verify.model.kernel import Block, Branch, Kernel, Loop
-from verify.model.walk import conjuncts, nodes, substitute, variables
+from verify.model.walk import conjuncts, inputs, nodes, substitute, variables
 from verify.solver.settings import Undecided
 
 MAX_PREMISES = 100  # leaving one out only checks more runs
 MAX_TRIES = 8  # at an input that meets every assumption
 
 
-def inputs_of(*expressions: Expr) -> set[str]:
-    """The names of their variables and tables."""
-    return {node.data for node in nodes(*expressions) if node.op in ("var", "apply")}
+class Premises(NamedTuple):
+    """Conditions on the inputs that are `used`: those that the kernel names, and those tied to them."""
+
+    used: set[str]
+    given: list[Expr]  # on the parameters
+    loaded: list[Expr]  # on what all threads load alike
+    grid: list[Expr]  # true of every launch
 
 
-def premises(b: Builder) -> list[Expr]:
-    """Conditions on the parameters."""
-    tid = b.launch.tid
-    facts = [substitute(fact, {tid: ex.const(n)}) for fact in _facts(b, tuple(b.block)) for n in (0, tid.hi)]
-    return [part for part in _parts(b, facts) if b.is_constant(part)][:MAX_PREMISES]
+def premises(b: Builder, expressions: Sequence[Expr]) -> Premises:
+    """Those that bear on the expressions."""
+    tid, facts = b.launch.tid, list(_facts(b, tuple(b.block)))
+    at_ends = [substitute(fact, {tid: ex.const(n)}) for fact in facts for n in (0, tid.hi)]
+    given = [part for part in _parts(b, at_ends) if b.is_constant(part)][:MAX_PREMISES]
+    loaded = [part for part in _parts(b, facts) if b.is_uniform(part) and not b.is_constant(part)][:MAX_PREMISES]
+    grid = [fact for fact in grid_facts(b) if fact.op != "const"]
+    named = _names(*expressions)
+    # A grid size that nothing else mentions says nothing of a block's number, so it ties nothing.
+    idle = _names(*(x for name, x in b.grid.items() if name.startswith("grid_dim"))) - named - _names(*given, *loaded)
+    used = _linked(named, [*given, *loaded, *(fact for fact in grid if idle.isdisjoint(_names(fact)))])
+    return Premises(used, *([fact for fact in kind if _names(fact) <= used] for kind in (given, loaded, grid)))
 
 
-def loaded_premises(b: Builder) -> list[Expr]:
-    """Conditions on what all threads load alike."""
-    parts = _parts(b, [*_facts(b, tuple(b.block))])
-    return [part for part in parts if b.is_uniform(part) and not b.is_constant(part)][:MAX_PREMISES]
+def _names(*expressions: Expr) -> set[str]:
+    return {node.data for node in inputs(*expressions)}
+
+
+def _linked(used: set[str], facts: Sequence[Expr]) -> set[str]:
+    """With the inputs that the facts tie to them."""
+    groups = [_names(fact) for fact in facts]
+    while more := {name for group in groups if group & used for name in group} - used:
+        used = used | more
+    return used
 
 
 def _parts(b: Builder, facts: Sequence[Expr]) -> list[Expr]:
@@ -79,13 +98,13 @@ def contradiction(context: Context, draft: Kernel, promises: Sequence[Branch], f
     if not promises:
         return None
     prover, sites = context.prover, context.sites(draft)
-    inputs = inputs_of(*prover.parameters) | {table.name for table in context.spec.tables}
-    inputs -= {x.variable.data for x in draft.approximations}
+    exact = _names(*prover.parameters) | {table.name for table in context.spec.tables}
+    exact -= {x.variable.data for x in draft.approximations}
     rules = {}
     for promise in promises[:MAX_PREMISES]:
         rule = ex.implies(sites.guards[promise], sites.value(promise.condition))
         where = [sites.anyone.tid, *sites.anyone.block, *(sites.counters[loop] for loop in sites.loops(promise))]
-        if inputs_of(rule) - inputs_of(*where) <= inputs:
+        if _names(rule) - _names(*where) <= exact:
             rules[rule] = variables(*where)
     known = ex.all_of(*facts)
     context.restart_clock()

@@ -69,11 +69,12 @@ def _extract(b: Builder, op: Operation) -> list[Value]:
 
 def _insert(b: Builder, op: Operation) -> list[Value]:
     part, whole, position = b.lanes(op.operands[0]), b.lanes(op.operands[1]), _position(b, op, 2)
+    exists = _exists(position, op.operands[1])
 
     def at(point: Point) -> Int:
         here = b.simplify(ex.all_of(*map(ex.eq, point, position)))
         lane = choose_int(here, part.at(point[len(position) :]), whole.at(point))
-        return b.poisoned(op, _exists(position, op.operands[1]), lane)
+        return b.poisoned(op, exists, lane)
 
     return _result(op, at)
 

@@ -9,7 +9,7 @@ from verify.importers.mlir.values import Data, Int, Memory, Point, Ref, Value, p
 from verify.model import expr as ex
 from verify.model.expr import ONE, ZERO, Expr
 from verify.model.kernel import Opaque
-from verify.model.walk import nodes, substitute, variables
+from verify.model.walk import inputs, substitute, variables
 
 WIDE = 1 << 32
 SMALL = 1 << 16
@@ -20,9 +20,9 @@ def coordinate(index: Int, ref: Ref) -> Expr:
     64 bits: long before it did, it would have left the bounds that such an access is assumed to keep.
     That does not go for one that may overflow when its inputs are small, as a hash does."""
     if ref.root.given and index.bits == INDEX_BITS and any(x.hi - x.lo > WIDE for x in variables(index.value)):
-        inputs = [x for x in nodes(index.value) if x.op in ("var", "apply") and x.hi - x.lo > SMALL]
+        large = [x for x in inputs(index.value) if x.hi - x.lo > SMALL]
         small = {
-            x: ex.var(f"small.{i}", max(x.lo, min(x.hi, -1)), min(x.hi, max(x.lo, 1))) for i, x in enumerate(inputs)
+            x: ex.var(f"small.{i}", max(x.lo, min(x.hi, -1)), min(x.hi, max(x.lo, 1))) for i, x in enumerate(large)
         }
         if ex.magnitude_bits(substitute(index.value, small)) < INDEX_BITS:
             return index.value
